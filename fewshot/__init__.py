@@ -1,0 +1,39 @@
+"""Classify images from one example per class, and see why.
+
+Names are imported on first use, so that `import fewshot` doesn't load torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from fewshot.classifier import Classifier as Classifier
+    from fewshot.encoders import load_encoder as load_encoder
+    from fewshot.errors import DownloadError as DownloadError
+    from fewshot.errors import FewshotError as FewshotError
+    from fewshot.errors import InputError as InputError
+    from fewshot.images import load_image as load_image
+    from fewshot.sources import crop as crop
+
+__version__ = "0.1.0"
+
+_MODULES = {
+    "Classifier": "classifier",
+    "DownloadError": "errors",
+    "FewshotError": "errors",
+    "InputError": "errors",
+    "crop": "sources",
+    "load_encoder": "encoders",
+    "load_image": "images",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'fewshot' has no attribute {name!r}")
+    return getattr(import_module(f"fewshot.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
