@@ -1,0 +1,93 @@
+"""The data sets, the baseline and the table printing that the benchmarks share."""
+
+import argparse
+import time
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import timm
+import torch
+import torch.nn.functional as F
+from PIL import Image
+from torch import Tensor
+
+from fewshot.encoders.cache import FEATURES, cache_key
+from fewshot.sources import Photo, as_photo
+
+SUITE = ("miniimagenet", "cub", "grocery", "caltech", "omniglot", "dtd")
+OTHER_DOMAINS = ("cifar", "neu", "tiles", "wbc")
+
+
+def arguments(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Path, help="holds NAME/{train,val,test}/<class>/; see docs/benchmarks.md")
+    return parser
+
+
+def load_part(data: Path, name: str, part: str, per_class: int | None = 60) -> tuple[list[Photo], Tensor]:
+    """Each class's first images, and their classes counted from 0."""
+    classes = [sorted(folder.iterdir())[:per_class] for folder in sorted((data / name / part).iterdir())]
+    labels = [label for label, files in enumerate(classes) for _ in files]
+    return [as_photo(file) for files in classes for file in files], torch.tensor(labels)
+
+
+def present(data: Path, names: Iterable[str], part: str) -> list[str]:
+    """The sets that have this part, with at least two classes."""
+    return [name for name in names if len(list((data / name / part).glob("*"))) > 1]
+
+
+@cache
+def baseline_model() -> torch.nn.Module:
+    return timm.create_model("vit_small_patch14_dinov2.lvd142m", pretrained=True, img_size=224).eval()
+
+
+@torch.no_grad()
+def run_baseline(images: Sequence[Image.Image | str | Path]) -> Tensor:
+    """What a user would write: timm's DINOv2-S class token in fp32, on the whole image at 224 px."""
+    mean, std = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
+    features = []
+    for start in range(0, len(images), 8):
+        opened = [one if isinstance(one, Image.Image) else Image.open(one) for one in images[start : start + 8]]
+        pixels = np.stack([one.convert("RGB").resize((224, 224), Image.Resampling.BICUBIC) for one in opened])
+        features.append(baseline_model()((torch.from_numpy(pixels).permute(0, 3, 1, 2) / 255 - mean) / std))
+    return F.normalize(torch.cat(features), dim=-1)
+
+
+def baseline_features(photos: Sequence[Photo]) -> Tensor:
+    """The baseline's vectors as sets of one, [images, 1, 384], through the feature cache."""
+    keys = [cache_key("baseline", photo.key) for photo in photos]
+    found = FEATURES.get(keys)
+    todo = [(key, photo.name) for key, photo in zip(keys, photos, strict=True) if key not in found]
+    for start in range(0, len(todo), 64):
+        names, paths = zip(*todo[start : start + 64], strict=True)
+        fresh = {key: row.clone() for key, row in zip(names, run_baseline(paths), strict=True)}
+        FEATURES.put(fresh)
+        found |= fresh
+    return torch.stack([found[key] for key in keys])[:, None]
+
+
+def seconds(work: Callable[[], object], repeats: int = 1) -> float:
+    """The median time of `work`."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return float(np.median(times))
+
+
+def mean_and_interval(accuracies: Tensor) -> str:
+    """Per-episode accuracies as a percentage with its 95% interval."""
+    return f"{100 * accuracies.mean():.2f} ± {196 * accuracies.std() / len(accuracies) ** 0.5:.2f}"
+
+
+def header(*cells: object) -> None:
+    print()
+    row(*cells)
+    row(*["---"] * len(cells))
+
+
+def row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)

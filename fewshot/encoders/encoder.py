@@ -1,0 +1,151 @@
+"""Images to sets of vectors: decoding, batching and caching around a network."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from fewshot.encoders.cache import FEATURES, cache_key
+from fewshot.encoders.checkpoint import Card, Checkpoint
+from fewshot.encoders.dinov2 import WindowMappers
+from fewshot.encoders.hardware import pick_device, pick_dtype
+from fewshot.encoders.hub import Progress
+from fewshot.encoders.network import Network
+from fewshot.encoders.setfeat import SetFeat
+from fewshot.errors import InputError
+from fewshot.formats import reading
+from fewshot.images import DECODERS, load_image
+from fewshot.matching import Rule
+from fewshot.sources import Photo, Source, as_photos
+
+Result = Tensor | InputError
+
+
+def build_network(card: Card, progress: Progress | None = None) -> Network:
+    """The card's architecture in fp32 on the CPU, before the checkpoint's weights are loaded."""
+    settings = dict(card.architecture)
+    if settings.pop("family") == "dinov2":
+        return WindowMappers(**settings, size=card.preprocessing["size"], progress=progress)
+    return SetFeat(**settings)
+
+
+def to_pixels(image: Image.Image, size: int, box: tuple[float, float, float, float] | None = None) -> Tensor:
+    """The whole image, or a box of it in pixels, as uint8 [3, size, size]."""
+    return torch.from_numpy(np.array(image.resize((size, size), Image.Resampling.BICUBIC, box))).permute(2, 0, 1)
+
+
+class Encoder:
+    """A checkpoint made ready for inference. Threads may share one."""
+
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        device: str | None = None,
+        precision: str | None = None,
+        progress: Progress | None = None,
+    ) -> None:
+        self.checkpoint, self.card, self.name = checkpoint, checkpoint.card, checkpoint.card.name
+        self.device = pick_device(device)
+        self.dtype = pick_dtype(self.device, precision)
+        # Tensors made in inference mode could never pass gradients on to saliency maps.
+        with reading("checkpoint", self.name), torch.inference_mode(False), torch.random.fork_rng([]):
+            self.size: int = self.card.preprocessing["size"]
+            self.network = build_network(self.card, progress)
+            self.network.load_state_dict(checkpoint.weights)
+            self.network.eval().prepare(self.dtype)
+            self.network.requires_grad_(False).to(self.device)
+            self._mean, self._std = (
+                torch.tensor(self.card.preprocessing[key], device=self.device).view(3, 1, 1) for key in ("mean", "std")
+            )
+            self.rule = Rule(**self.card.tuning.get("rule", {}))
+        self.mapper_names, self.dim = self.network.mapper_names, self.network.dim
+        self.mappers = len(self.mapper_names)
+        self.fingerprint = f"{checkpoint.fingerprint}-{self.dtype}"
+        self.batch_size = 4 if self.device.type == "cpu" else 64  # on a CPU, what stays in its cache
+        self.lock = threading.RLock()  # one pass at a time: each already uses every core
+
+    def __repr__(self) -> str:
+        return f"Encoder({self.name!r}, mappers={self.mappers}, dim={self.dim}, device={self.device})"
+
+    def encode(self, images: Iterable[Source], progress: Progress | None = None) -> Tensor:
+        """[images, mappers, dim] in fp32 on the CPU, cached by content. A bad image raises InputError."""
+        photos = as_photos(images)
+        return collect(self.stream(photos), len(photos), (self.mappers, self.dim), progress)
+
+    def stream(self, images: Iterable[Source]) -> Iterator[Result]:
+        """For each image in turn, its set or what is wrong with it."""
+        return self.map_cached(images, "sets", self.pixels, lambda batch: self.run(torch.stack(batch)))
+
+    def pixels(self, image: Source) -> Tensor:
+        """What the network sees: the whole image as uint8 [3, size, size]."""
+        return to_pixels(load_image(image, at_least=self.size * 3 // 2), self.size)
+
+    def normalise(self, pixels: Tensor) -> Tensor:
+        """The network's input, from uint8 pixels or floats in 0..1. Differentiable."""
+        values = pixels.to(self.device)
+        values = values if values.is_floating_point() else values / 255
+        return ((values - self._mean) / self._std).to(self.dtype)
+
+    def run(self, pixels: Tensor, step: Callable[[Tensor], Tensor] | None = None) -> Tensor:
+        """The network, or `step` in its place, over any number of images' pixels. Uncached."""
+        results = []
+        for batch in pixels.split(self.batch_size):
+            with self.lock, torch.no_grad():
+                results.append((step or self.network)(self.normalise(batch)).float().cpu())
+        return torch.cat(results)
+
+    def map_cached(
+        self,
+        images: Iterable[Source],
+        what: object,
+        decode: Callable[[Photo], Tensor],
+        compute: Callable[[list[Tensor]], Iterable[Tensor]],
+        chunk: int | None = None,
+    ) -> Iterator[Result]:
+        """`compute` over the images that the cache lacks, a chunk at a time. `what` names the result.
+
+        A chunk is decoded on all cores and then computed on all cores, so the two never compete.
+        """
+
+        def identify(photo: Photo) -> str | InputError:
+            try:
+                return cache_key(self.fingerprint, what, photo.key)
+            except InputError as error:
+                return error
+
+        def prepare(photo: Photo) -> Result:
+            try:
+                return decode(photo)
+            except InputError as error:
+                return error
+
+        remaining = iter(as_photos(images))
+        while photos := list(islice(remaining, chunk or 8 * self.batch_size)):
+            digested = all(photo.known_digest for photo in photos)
+            keys = list(map(identify, photos) if digested else DECODERS.map(identify, photos))
+            found = FEATURES.get([key for key in keys if isinstance(key, str)])
+            todo = [index for index, key in enumerate(keys) if isinstance(key, str) and key not in found]
+            decoded = dict(zip(todo, DECODERS.map(prepare, [photos[index] for index in todo]), strict=True))
+            inputs = {str(keys[index]): value for index, value in decoded.items() if isinstance(value, Tensor)}
+            if inputs:
+                fresh = {key: value.clone() for key, value in zip(inputs, compute(list(inputs.values())), strict=True)}
+                FEATURES.put(fresh)
+                found |= fresh
+            for index, key in enumerate(keys):
+                yield key if isinstance(key, InputError) else found[key] if key in found else decoded[index]
+
+
+def collect(results: Iterable[Result], count: int, shape: tuple[int, ...], progress: Progress | None = None) -> Tensor:
+    """A stream's results as one tensor [count, *shape], raising its first error."""
+    stacked = torch.empty(count, *shape)
+    for index, result in enumerate(results):
+        if isinstance(result, InputError):
+            raise result
+        stacked[index] = result
+        if progress:
+            progress(index + 1, count)
+    return stacked

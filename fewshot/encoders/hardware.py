@@ -1,0 +1,45 @@
+"""The device, the number type and the attention kernel that suit this machine."""
+
+import os
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from fewshot.errors import InputError
+
+
+def pick_device(name: str | None = None) -> torch.device:
+    """`name`, else FEWSHOT_DEVICE, else CUDA, Apple's MPS or the CPU, whichever is there first."""
+    present = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    present += ["mps"] * torch.backends.mps.is_available() + ["cpu"]
+    name = name or os.environ.get("FEWSHOT_DEVICE") or present[0]
+    if name not in present and f"{name}:0" not in present:
+        raise InputError(f"There is no device {name!r}. This machine has: {', '.join(present)}.")
+    return torch.device(name if name in present else f"{name}:0")
+
+
+def pick_dtype(device: torch.device, precision: str | None = None) -> torch.dtype:
+    """`precision`, else FEWSHOT_PRECISION, else bf16 where the hardware has it: emulated, it is slow."""
+    precision = precision or os.environ.get("FEWSHOT_PRECISION")
+    if precision is None:
+        if device.type == "cuda":
+            native = torch.cuda.get_device_capability(device)[0] >= 8
+        else:
+            native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+        precision = "bf16" if native else "fp32"
+    if precision not in ("bf16", "fp32"):
+        raise InputError(f"The precision is bf16 or fp32, not {precision!r}.")
+    return torch.bfloat16 if precision == "bf16" else torch.float32
+
+
+_FUSED_BF16_ON_CPU = torch.cpu._is_amx_tile_supported()
+
+
+def attend(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None = None) -> Tensor:
+    """softmax(queries · keys + bias) · values, over [batch, heads, tokens, dim]. The caller scales."""
+    if queries.is_cpu and queries.dtype == torch.bfloat16 and not _FUSED_BF16_ON_CPU:
+        # Without AMX, torch's fused kernel takes almost three times as long as two bf16 products.
+        logits = queries @ keys.mT
+        return (logits if bias is None else logits + bias).softmax(-1) @ values
+    return F.scaled_dot_product_attention(queries, keys, values, bias, scale=1.0)
