@@ -1,0 +1,31 @@
+"""The `fewshot` command. Each subcommand imports what it needs when it runs, so that --help is instant."""
+
+import io
+import sys
+
+import typer
+
+from fewshot.catalog import OFFLINE_ENCODER
+from fewshot.cli import classify, serve
+from fewshot.cli.console import complain
+from fewshot.errors import DownloadError, FewshotError
+
+cli = typer.Typer(
+    help="Classify images from one example per class, and see why.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+cli.command("app", context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(serve.serve)
+cli.command()(classify.classify)
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # Windows would redirect in a legacy code page
+    try:
+        cli(prog_name="fewshot")
+    except FewshotError as error:
+        complain(f"{error} Pass: --encoder {OFFLINE_ENCODER}" if isinstance(error, DownloadError) else error)
+        sys.exit(2)

@@ -1,0 +1,61 @@
+"""What the subcommands share: options, messages and progress bars. All but results goes to stderr."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Annotated, TypeVar
+
+import typer
+
+from fewshot.catalog import ENCODERS, METRICS
+from fewshot.errors import InputError
+
+T = TypeVar("T")
+
+EncoderOption = Annotated[str, typer.Option(help=f"{', '.join(ENCODERS)}, or a checkpoint's name or path.")]
+MetricOption = Annotated[str, typer.Option(help=f"{', '.join(METRICS)}.")]
+
+
+def complain(problem: object) -> None:
+    print(f"fewshot: {problem}", file=sys.stderr)
+
+
+class Skipped:
+    """Names each file that is passed over, and makes the command end with status 1 if any was."""
+
+    def __init__(self) -> None:
+        self.count = 0
+
+    def add(self, *problems: object) -> None:
+        for problem in problems:
+            complain(problem)
+        self.count += len(problems)
+
+    def sift(self, results: Iterable[T | InputError]) -> Iterator[T]:
+        for result in results:
+            if isinstance(result, InputError):
+                self.add(result)
+            else:
+                yield result
+
+    def exit(self) -> None:
+        raise typer.Exit(1 if self.count else 0)
+
+
+@contextmanager
+def progress_bar(text: str) -> Iterator[Callable[[int, int], None]]:
+    """Yields a function to call with (done, total)."""
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+    columns = TextColumn(text, markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    # Results on a terminal are drawn above the bar; redirected, they must stay on stdout.
+    with Progress(*columns, console=Console(stderr=True, soft_wrap=True), redirect_stdout=sys.stdout.isatty()) as bar:
+        task = bar.add_task(text, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def counted(items: Iterable[T], total: int, progress: Callable[[int, int], None]) -> Iterator[T]:
+    for done, item in enumerate(items, 1):
+        progress(done, total)
+        yield item
