@@ -50,7 +50,7 @@ def run_baseline(images: Sequence[Image.Image | str | Path]) -> Tensor:
     features = []
     for start in range(0, len(images), 8):
         opened = [one if isinstance(one, Image.Image) else Image.open(one) for one in images[start : start + 8]]
-        pixels = np.stack([one.convert("RGB").resize((224, 224), Image.Resampling.BICUBIC) for one in opened])
+        pixels = np.array([one.convert("RGB").resize((224, 224), Image.Resampling.BICUBIC) for one in opened])
         features.append(baseline_model()((torch.from_numpy(pixels).permute(0, 3, 1, 2) / 255 - mean) / std))
     return F.normalize(torch.cat(features), dim=-1)
 

@@ -59,7 +59,7 @@ def main() -> None:
         pixels = torch.stack([encoder.pixels(photo) for photo in photos])
         both = encoder.run(pixels, lambda x: torch.stack(network.halves(network.trunk(x), network.inside), 1))
         halves.append((both, labels))
-    weights = {}
+    weights: dict[str, Tensor] = {}
     for index, (part, dim) in enumerate((("token", network.transformer.width), ("detail", DETAIL_DIM))):
         centre, whiten = whitening([(both[:, index], labels) for both, labels in halves], RIDGES[part], dim)
         weights |= {f"{part}_centre": centre.half(), f"{part}_map": whiten.half()}

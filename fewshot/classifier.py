@@ -11,11 +11,13 @@ import torch
 from torch import Tensor
 
 from fewshot.catalog import DEFAULT_ENCODER, DEFAULT_METRIC, DEFAULT_TOP_M
-from fewshot.encoders import Encoder, Progress, load_encoder
+from fewshot.encoders import Encoder, load_encoder
 from fewshot.errors import InputError
+from fewshot.matching import shares, terms
 from fewshot.methods import make_method
-from fewshot.sources import Photo, Source, as_photos
-from fewshot.tasks import same_image_message
+from fewshot.progress import Progress, counted
+from fewshot.sources import Photo, Source, as_photo, as_photos
+from fewshot.tasks import Task, same_image_message
 
 _CHUNK = 32  # queries scored at once
 RUNNERS_UP = 2
@@ -30,6 +32,16 @@ class Answer:
     confidence: float
     runners_up: list[tuple[Any, float]]
     closest: int  # the index of the most similar example of that class
+
+
+@dataclass(frozen=True)
+class Matches:
+    """The terms of one score, a term for each of the image's mappers."""
+
+    metric: str
+    cosines: Tensor  # [the image's mappers, the class's mappers]
+    partners: Tensor  # [mappers]: the class's mapper that each is paired with
+    shares: Tensor  # [mappers]: how much each pair counts in the score
 
 
 class Classifier:
@@ -58,6 +70,14 @@ class Classifier:
         self.matcher_ = self.method_.fit(self.examples_, self.targets_)
         return self
 
+    @classmethod
+    def from_task(
+        cls, task: Task, encoder: Encoder | None = None, progress: Progress | None = None, **changes: Any
+    ) -> Self:
+        """Fitted to a task's examples, with its settings but for `changes`."""
+        settings = {**vars(task.settings), **changes, "encoder": encoder or task.settings.encoder}
+        return cls(**settings).fit([one.photo for one in task.examples], [one.label for one in task.examples], progress)
+
     def predict(self, images: Iterable[Source]) -> np.ndarray:
         best = self.predict_proba(images).argmax(1)
         return self.classes_[best]
@@ -76,16 +96,31 @@ class Classifier:
         """The share of images that get their label."""
         return float(np.mean(self.predict(images) == np.asarray(list(labels))))
 
-    def answers(self, images: Iterable[Source]) -> Iterator[Answer | InputError]:
+    def answer(self, image: Source) -> Answer:
+        self._check_fitted()
+        return next(self._answer([as_photo(image).name], self.method_.describe([image])))
+
+    def answers(self, images: Iterable[Source], progress: Progress | None = None) -> Iterator[Answer | InputError]:
         """For each image in turn, its answer or what is wrong with it, in constant memory."""
         self._check_fitted()
         photos = as_photos(images)
-        results = zip(photos, self.method_.stream(photos), strict=True)
+        results = zip(photos, counted(self.method_.stream(photos), len(photos), progress), strict=True)
         while chunk := list(islice(results, _CHUNK)):
             good = [(photo.name, result) for photo, result in chunk if isinstance(result, Tensor)]
-            answers = self._answer([name for name, _ in good], torch.stack([row for _, row in good])) if good else iter(())
+            answers = (
+                self._answer([name for name, _ in good], torch.stack([row for _, row in good])) if good else iter(())
+            )
             for _, result in chunk:
                 yield result if isinstance(result, InputError) else next(answers)
+
+    def mapper_matches(self, image: Source, label: Any) -> Matches:
+        """How the image's mappers match those of a class."""
+        self._check_fitted()
+        if label not in (classes := self.classes_.tolist()):
+            raise InputError(f"There is no class {label!r}.")
+        cosines = self.matcher_.similarities(self.method_.describe([image]))[0, classes.index(label)]
+        values, partners = terms(cosines, self.metric)
+        return Matches(self.metric, cosines, partners, shares(values, self.metric, self.method_.rule, self.top_m))
 
     def _probabilities(self, scores: Tensor) -> Tensor:
         return (scores.double() * 20).softmax(-1)
@@ -94,9 +129,9 @@ class Classifier:
         probabilities = self._probabilities(self.method_.scores(self.matcher_, features))
         values, indices = probabilities.sort(dim=-1, descending=True, stable=True)
         classes = self.classes_.tolist()
-        for name, query, shares, order in zip(names, features, values, indices, strict=True):
+        for name, query, ranked, order in zip(names, features, values, indices, strict=True):
             top = slice(1 + RUNNERS_UP)
-            best, *others = zip([classes[i] for i in order[top]], shares[top].tolist(), strict=True)
+            best, *others = zip([classes[i] for i in order[top]], ranked[top].tolist(), strict=True)
             yield Answer(name, *best, others, self._closest(query, int(order[0])))
 
     def _closest(self, query: Tensor, target: int) -> int:

@@ -6,8 +6,8 @@ from torch import Tensor
 
 from fewshot.catalog import DEFAULT_TOP_M, check_metric
 from fewshot.encoders.encoder import Encoder, Result, collect
-from fewshot.encoders.hub import Progress
 from fewshot.matching import Matcher, class_means
+from fewshot.progress import Progress
 from fewshot.sources import Source, as_photos
 
 

@@ -77,7 +77,7 @@ class Task:
 
     def check_room(self, images: int, labels: Iterable[str] = ()) -> None:
         if (total := len(self.examples) + len(self.queries) + images) > MAX_IMAGES:
-            raise InputError(f"{total:,} images are over the limit of {MAX_IMAGES:,} a task. `fewshot classify` has none.")
+            raise InputError(f"{total:,} images are over the limit of {MAX_IMAGES:,} a task.")
         if (total := len({*self.classes, *labels})) > MAX_CLASSES:
             raise InputError(f"{total:,} classes are over the limit of {MAX_CLASSES:,} a task.")
 
@@ -97,6 +97,9 @@ class Task:
     def remove(self, item: Item, role: str) -> None:
         """`role` is "examples" or "queries"."""
         self._swap(item, role, None)
+
+    def clear_queries(self) -> None:
+        self.queries = []
 
     def rename(self, item: Item, role: str, name: str) -> None:
         self._swap(item, role, replace(item, photo=replace(item.photo, name=clean_label(name))))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fewshot.catalog import DEFAULT_ENCODER, DEFAULT_METRIC, DEFAULT_TOP_M, check_metric
-from fewshot.cli.console import EncoderOption, MetricOption, Skipped, counted, progress_bar
+from fewshot.cli.console import EncoderOption, MetricOption, Skipped, progress_bar
 from fewshot.errors import InputError
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def classify(
 
     model = _fit(Classifier(encoder, metric, top_m=top_m), support, skipped)
     with progress_bar("Classifying") as progress:
-        answers = skipped.sift(counted(model.answers(queries.photos), len(queries.photos), progress))
+        answers = skipped.sift(model.answers(queries.photos, progress))
         write_csv(sys.stdout, COLUMNS, (answer_row(answer, model.example_names_) for answer in answers))
     skipped.exit()
 

@@ -1,7 +1,7 @@
 """What the subcommands share: options, messages and progress bars. All but results goes to stderr."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Annotated, TypeVar
 
@@ -9,6 +9,7 @@ import typer
 
 from fewshot.catalog import ENCODERS, METRICS
 from fewshot.errors import InputError
+from fewshot.progress import Progress
 
 T = TypeVar("T")
 
@@ -43,19 +44,14 @@ class Skipped:
 
 
 @contextmanager
-def progress_bar(text: str) -> Iterator[Callable[[int, int], None]]:
+def progress_bar(text: str) -> Iterator[Progress]:
     """Yields a function to call with (done, total)."""
     from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+    from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeRemainingColumn
+    from rich.progress import Progress as Bar
 
     columns = TextColumn(text, markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
     # Results on a terminal are drawn above the bar; redirected, they must stay on stdout.
-    with Progress(*columns, console=Console(stderr=True, soft_wrap=True), redirect_stdout=sys.stdout.isatty()) as bar:
+    with Bar(*columns, console=Console(stderr=True, soft_wrap=True), redirect_stdout=sys.stdout.isatty()) as bar:
         task = bar.add_task(text, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
-
-
-def counted(items: Iterable[T], total: int, progress: Callable[[int, int], None]) -> Iterator[T]:
-    for done, item in enumerate(items, 1):
-        progress(done, total)
-        yield item

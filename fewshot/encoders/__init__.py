@@ -5,9 +5,9 @@ from pathlib import Path
 from fewshot.catalog import DEFAULT_ENCODER, checkpoint_path
 from fewshot.encoders.checkpoint import Checkpoint
 from fewshot.encoders.encoder import Encoder
-from fewshot.encoders.hub import Progress
+from fewshot.progress import Progress
 
-__all__ = ["Encoder", "Progress", "load_encoder"]
+__all__ = ["Encoder", "load_encoder"]
 
 
 def load_encoder(

@@ -10,9 +10,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fewshot.encoders.hub import Progress, pretrained_weights
+from fewshot.encoders.hub import pretrained_weights
 from fewshot.encoders.network import Network
 from fewshot.encoders.vit import Patches, Transformer
+from fewshot.progress import Progress
 
 _PLACES = ("Top left", "Top", "Top right", "Left", "Centre", "Right", "Bottom left", "Bottom", "Bottom right")
 

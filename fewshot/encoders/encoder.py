@@ -13,13 +13,13 @@ from fewshot.encoders.cache import FEATURES, cache_key
 from fewshot.encoders.checkpoint import Card, Checkpoint
 from fewshot.encoders.dinov2 import WindowMappers
 from fewshot.encoders.hardware import pick_device, pick_dtype
-from fewshot.encoders.hub import Progress
 from fewshot.encoders.network import Network
 from fewshot.encoders.setfeat import SetFeat
 from fewshot.errors import InputError
 from fewshot.formats import reading
 from fewshot.images import DECODERS, load_image
 from fewshot.matching import Rule
+from fewshot.progress import Progress, counted
 from fewshot.sources import Photo, Source, as_photos
 
 Result = Tensor | InputError
@@ -142,10 +142,8 @@ class Encoder:
 def collect(results: Iterable[Result], count: int, shape: tuple[int, ...], progress: Progress | None = None) -> Tensor:
     """A stream's results as one tensor [count, *shape], raising its first error."""
     stacked = torch.empty(count, *shape)
-    for index, result in enumerate(results):
+    for index, result in enumerate(counted(results, count, progress)):
         if isinstance(result, InputError):
             raise result
         stacked[index] = result
-        if progress:
-            progress(index + 1, count)
     return stacked

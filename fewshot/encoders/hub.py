@@ -1,6 +1,5 @@
 """Pretrained weights from Hugging Face: fetched once, then read from its cache."""
 
-from collections.abc import Callable
 from typing import Any
 
 import safetensors.torch
@@ -8,8 +7,7 @@ from torch import Tensor
 
 from fewshot.catalog import OFFLINE_ENCODER
 from fewshot.errors import DownloadError
-
-Progress = Callable[[int, int], None]  # done, total
+from fewshot.progress import Progress
 
 _FILE = "model.safetensors"
 

@@ -88,4 +88,4 @@ class SetFeat(Network):
         for module in list(self.modules()):
             if isinstance(module, Foldable):
                 module.fold()
-        self.to(dtype).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(dtype).to(memory_format=torch.channels_last)

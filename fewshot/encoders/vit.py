@@ -67,7 +67,9 @@ class Block(nn.Module):
 
     def project(self, tokens: Tensor) -> tuple[Tensor, ...]:
         """Queries, keys and values, each [images, heads, tokens, 64]."""
-        return self.qkv(self.norm1(tokens)).unflatten(-1, (3, -1, HEAD_DIM)).permute(2, 0, 3, 1, 4).contiguous().unbind()
+        return (
+            self.qkv(self.norm1(tokens)).unflatten(-1, (3, -1, HEAD_DIM)).permute(2, 0, 3, 1, 4).contiguous().unbind()
+        )
 
     def finish(self, tokens: Tensor, attended: Tensor) -> Tensor:
         tokens = tokens + self.proj(attended.transpose(1, 2).flatten(2))

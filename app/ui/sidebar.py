@@ -1,0 +1,87 @@
+"""The task and the settings that every page shares."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+
+import streamlit as st
+
+from fewshot.catalog import ENCODERS, METRICS
+from fewshot.datasets import clean_label
+from fewshot.tasks import SAMPLES
+from ui import models, state, text
+from ui.text import count, plain
+
+
+def setting(widget: Callable[..., Any], label: str, name: str, *arguments: Any, **options: Any) -> None:
+    """A widget that shows one of the task's settings and saves it when changed."""
+    key = f"setting_{name}"
+    st.session_state[key] = getattr(state.task().settings, name)
+    widget(
+        label, *arguments, key=key, on_change=lambda: state.change_settings(**{name: st.session_state[key]}), **options
+    )
+
+
+def show() -> None:
+    task = state.task()
+    with st.sidebar:
+        st.header("Fewshot Explorer")
+        st.session_state["task_title"] = task.title
+        st.text_input("Task", key="task_title", on_change=_retitle, max_chars=80)
+        st.caption("Saved as you work." if task.id else "Saved from your first change.")
+        with st.container(horizontal=True):
+            st.button("New", icon=":material/add:", on_click=state.open_task, width="stretch")
+            if st.button("Open", icon=":material/folder_open:", width="stretch"):
+                _task_list()
+
+        st.space("xsmall")
+        encoder, metric = task.settings.encoder, task.settings.metric
+        setting(
+            st.selectbox, "Encoder", "encoder", list(dict.fromkeys([*models.encoder_names(), encoder])), help=_ENCODER
+        )
+        st.caption(ENCODERS.get(encoder, "A checkpoint of your own."))
+        setting(st.selectbox, "Metric", "metric", list(dict.fromkeys([*METRICS, metric])), help=_METRIC)
+        st.caption(METRICS.get(metric, ""))
+        if metric == "top-m":
+            setting(st.slider, "Views that count (m)", "top_m", 1, max(10, task.settings.top_m))
+
+
+_ENCODER = "The network that describes a photo. It gives ten views of it, one from each of its *mappers*."
+_METRIC = "How a photo's views are compared with those of a class."
+
+
+def _retitle() -> None:
+    title = clean_label(st.session_state["task_title"])
+    with text.noting(), state.editing() as task:
+        task.title = title
+
+
+@st.dialog("Tasks", width="medium")
+def _task_list() -> None:
+    st.subheader("Yours")
+    saved = state.saved_tasks()
+    if not saved:
+        st.caption("None yet. Add photos to a new task, or change a sample, and it is kept here.")
+    for one in saved:
+        with st.container(horizontal=True, vertical_alignment="center", key=f"task_{one.id}"):
+            with st.container(gap=None):
+                st.text(one.title)
+                changed = f"{datetime.fromtimestamp(one.changed):%d %b %Y, %H:%M}"
+                st.caption(f"{count(one.classes, 'class', 'classes')} · {count(one.images, 'photo')} · {changed}")
+            _open_button(one.id)
+            with st.popover("Delete", type="tertiary"):
+                st.markdown(f"Delete **{plain(one.title)}** and its copies of your photos?")
+                if st.button("Delete for good", key=f"delete_{one.id}", type="primary"):
+                    state.delete(one.id)
+                    st.rerun()
+    st.subheader("Samples")
+    for name, title in SAMPLES.items():
+        with st.container(horizontal=True, vertical_alignment="center", key=f"task_{name}"):
+            st.text(title, width="stretch")
+            _open_button(name)
+
+
+def _open_button(reference: str) -> None:
+    if st.button("Open", key=f"open_{reference}"):
+        state.open_task(reference)
+        st.rerun()

@@ -1,0 +1,62 @@
+"""Users' text stays text: Streamlit reads most strings as Markdown, and Plotly reads them as HTML."""
+
+import html
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import streamlit as st
+
+from fewshot.errors import FewshotError
+
+_SHOWN_NOTES = 200
+
+
+def plain(value: object) -> str:
+    """For anything that renders Markdown: labels, captions, alerts, tooltips."""
+    # Emoji codes and bare links are found after escapes are read, so an invisible joiner breaks them.
+    broken = re.sub(r"(?i)(?<=:)(?=\S)|(?=@)|(?<=www)(?=\.)", "\u2060", " ".join(str(value).split()))
+    return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", broken)
+
+
+def chart_text(value: object) -> str:
+    """For Plotly's names, ticks and hover texts."""
+    return html.escape(str(value), quote=False).replace("%", "&#37;").replace("$", "&#36;")
+
+
+def count(number: int, one: str, many: str | None = None) -> str:
+    return f"{number:,} {one if number == 1 else many or one + 's'}"
+
+
+def percent(share: float) -> str:
+    """Never rounds up to certainty."""
+    return ">99%" if share > 0.99 else "<1%" if share < 0.01 else f"{share:.0%}"
+
+
+def show_error(error: object) -> None:
+    st.error(plain(error), icon=":material/error:")
+
+
+def note(*messages: object) -> None:
+    """Keep warnings for the top of the page, across a rerun, until they are dismissed."""
+    st.session_state["notes"] = [*st.session_state.get("notes", []), *map(str, messages)]
+
+
+@contextmanager
+def noting() -> Iterator[None]:
+    """For callbacks and dialogs: turn a user's error into a note."""
+    try:
+        yield
+    except FewshotError as error:
+        note(error)
+
+
+def show_notes() -> None:
+    slot = st.container()  # always there, so that what follows keeps its place and state
+    if notes := st.session_state.get("notes"):
+        with slot, st.container(horizontal=True, key="notes_box", wrap=False):
+            lines = [plain(line) for line in notes[:_SHOWN_NOTES]]
+            lines += [f"… and {len(notes) - len(lines):,} more."] * (len(notes) > len(lines))
+            with st.container(height=200 if len(lines) > 6 else "content", border=False):
+                st.warning("  \n".join(lines), icon=":material/warning:")
+            st.button("Dismiss", on_click=notes.clear, type="tertiary")

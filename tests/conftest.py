@@ -1,0 +1,60 @@
+import os
+from pathlib import Path
+
+import hypothesis
+import pytest
+
+import fewshot
+from helpers import Server
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch) -> Path:
+    """Every test has a data folder of its own."""
+    monkeypatch.setenv("FEWSHOT_HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
+@pytest.fixture(scope="session")
+def dino():
+    return fewshot.load_encoder("dinov2-s")
+
+
+@pytest.fixture(scope="session")
+def small():
+    return fewshot.load_encoder("setfeat4-64")
+
+
+@pytest.fixture(scope="session")
+def browser():
+    import shutil
+
+    from playwright.sync_api import expect, sync_playwright
+
+    expect.set_options(timeout=90_000)
+    path = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
+    flags = ["--disable-background-networking", "--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=flags)
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    """One running app for all browser tests. Each browser works in a task of its own."""
+    with Server(tmp_path_factory.mktemp("server")) as running:
+        yield running
+
+
+@pytest.fixture
+def page(browser):
+    """A fresh browser. The test fails if it ends on a traceback."""
+    context = browser.new_context(viewport={"width": 1440, "height": 1000})
+    context.set_default_timeout(90_000)
+    opened = context.new_page()
+    yield opened
+    tracebacks = opened.get_by_test_id("stException").all_inner_texts()
+    context.close()
+    assert not tracebacks
