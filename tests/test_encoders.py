@@ -1,0 +1,139 @@
+from pathlib import Path
+
+import pytest
+import safetensors.torch
+import torch
+from PIL import Image
+
+import fewshot
+from fewshot import InputError
+from fewshot.catalog import ENCODERS, UNTRAINED_ENCODERS
+from fewshot.encoders import cache, checkpoint
+from fewshot.encoders.checkpoint import Checkpoint
+from fewshot.encoders.encoder import Encoder, build_network
+from fewshot.encoders.setfeat import new_card
+from helpers import EXAMPLES, noise, saved
+
+
+def untrained(name, layout=None):
+    torch.manual_seed(0)
+    card = new_card(name, layout)
+    return Checkpoint(card, build_network(card).state_dict())
+
+
+@pytest.mark.parametrize("name", [*ENCODERS, *UNTRAINED_ENCODERS])
+def test_contract(name, tmp_path):
+    encoder = fewshot.load_encoder(name) if name in ENCODERS else Encoder(untrained(name))
+    edge = Image.open(EXAMPLES[0]).resize((900, 300))
+    marked = edge.copy()
+    marked.paste("red", (0, 0, 100, 300))
+    images = [EXAMPLES[0], EXAMPLES[0].read_bytes(), Image.open(EXAMPLES[0]), edge, marked, Image.new("RGB", (1, 1))]
+    sets = encoder.encode(images)
+    assert sets.shape == (6, 10 if name.startswith(("setfeat", "dino")) else 1, encoder.dim)
+    assert sets.dtype == torch.float32
+    assert sets.isfinite().all()
+    assert torch.equal(sets[0], sets[1])
+    assert torch.cosine_similarity(sets[0], sets[2], dim=-1).min() > 0.995
+    assert not torch.equal(sets[3], sets[4]), "the edges of a wide photo are seen"
+    assert encoder.encode([]).shape == (0, *sets.shape[1:])
+
+    pixels = encoder.pixels(edge)[None]
+    encoder.checkpoint.save(tmp_path / "copy.safetensors")
+    alone = fewshot.load_encoder(tmp_path / "copy.safetensors").run(pixels)[0]
+    assert torch.cosine_similarity(alone, sets[3], dim=-1).min() > 0.999, "a copy, outside any batch, agrees"
+    attention = encoder.network.attention(encoder.normalise(pixels))
+    assert [float(one.sum()) for one in attention] == pytest.approx([1] * encoder.mappers, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("name", "count"),
+    [("setfeat4-64", 236_480), ("setfeat4-512", 1_583_304), ("setfeat12", 12_298_628), ("setfeat12-star", 11_465_700)],
+)
+def test_parameter_counts(name, count):
+    assert sum(parameter.numel() for parameter in build_network(new_card(name)).parameters()) == count
+
+
+@pytest.mark.parametrize("layout", [(2, 2, 3, 3), (1, 1, 1, 1), (0, 0, 0, 10), (0, 3, 0, 0)])
+def test_any_layout(layout):
+    assert Encoder(untrained("setfeat4-512", layout)).encode([noise(0)]).shape == (1, sum(layout), 200)
+
+
+@pytest.mark.parametrize("name", ["setfeat4-64", "setfeat4-512", "setfeat12"])
+def test_mappers_equal_attention_written_out_as_in_the_paper(name):
+    from benchmarks.plain_setfeat import plain_setfeat
+
+    encoder = fewshot.load_encoder(name, precision="fp32", device="cpu")
+    pixels = torch.stack([encoder.pixels(path) for path in EXAMPLES[:2]])
+    expected = plain_setfeat(encoder.checkpoint)(encoder.normalise(pixels))
+    assert torch.cosine_similarity(encoder.run(pixels), expected, dim=-1).min() > 0.9999
+
+
+def test_the_whole_image_window_is_timms_class_token():
+    import timm
+
+    encoder = fewshot.load_encoder("dinov2-s", precision="fp32", device="cpu")
+    network, pixels = encoder.network, encoder.normalise(encoder.pixels(EXAMPLES[0])[None])
+    tokens, _ = network.halves(network.trunk(pixels), network.inside)
+    reference = timm.create_model("vit_small_patch14_dinov2.lvd142m", pretrained=True, img_size=224).eval()(pixels)
+    cosines = torch.cosine_similarity(tokens[0], reference, dim=-1)
+    assert cosines[0] > 0.9999
+    assert cosines[1:].max() < 0.999
+
+
+def test_bad_names_and_checkpoints_get_clear_messages(tmp_path, monkeypatch):
+    good = untrained("conv4-64")
+    data = good.to_bytes()
+    with monkeypatch.context() as patch:
+        patch.setattr(checkpoint, "VERSION", 2)
+        newer = good.to_bytes()
+    torch.save(good.weights, tmp_path / "pickled")
+    files = {
+        "damaged": data[:-9],
+        "checksum": data[:-1] + bytes([data[-1] ^ 1]),
+        "newer": newer,
+        "not a Fewshot Explorer checkpoint": safetensors.torch.save(good.weights),
+        "is not a Fewshot": (tmp_path / "pickled").read_bytes(),
+        "damaged, or": Checkpoint(good.card, {"other": torch.ones(1)}).to_bytes(),
+    }
+    for cause, content in files.items():
+        (tmp_path / "file").write_bytes(content)
+        with pytest.raises(InputError, match=cause):
+            fewshot.load_encoder(tmp_path / "file")
+    for name, cause in (("dino", "Choose from: dinov2-s"), ("resnet12", "fewshot train")):
+        with pytest.raises(InputError, match=cause):
+            fewshot.load_encoder(name)
+
+
+def test_the_cache_follows_content_and_weights(tmp_path, small, monkeypatch):
+    path = tmp_path / "photo.png"
+    path.write_bytes(saved(noise(1)))
+    first = small.encode([path])
+    path.write_bytes(saved(noise(2)))
+    assert not torch.equal(small.encode([path]), first)
+    assert not torch.equal(Encoder(untrained("setfeat4-64")).encode([saved(noise(1))]), first)
+    monkeypatch.setattr(small, "run", None)
+    small.encode([saved(noise(1))]).zero_()
+    assert torch.equal(small.encode([saved(noise(1))]), first)
+
+
+def test_the_cache_is_bounded_and_outlives_damage(home):
+    store = cache.FeatureCache(memory_bytes=50_000, disk_bytes=600_000)
+    for number in range(100):
+        store.put({str(number): torch.full((4000,), float(number))})
+    file = next(home.glob("cache/*.sqlite"))
+    kept = cache.FeatureCache().get([str(number) for number in range(100)])
+    assert file.stat().st_size < 700_000
+    assert "0" not in kept
+    assert kept["99"][0] == 99
+
+    file.write_bytes(file.read_bytes().replace(torch.full((8,), 99.0).numpy().tobytes(), bytes(32), 1))
+    assert cache.FeatureCache().get(["99"]) == {}
+    file.write_bytes(b"not a database" * 100)
+    assert cache.FeatureCache().get(["98"]) == {}
+    store.put({"new": torch.ones(3)})
+    assert list(cache.FeatureCache().get(["new"])) == ["new"]
+
+
+def test_encoding_needs_no_writable_folder(small, home: Path):
+    home.write_text("a file where the folder should be")
+    assert small.encode([noise(77)]).isfinite().all()

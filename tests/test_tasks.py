@@ -1,0 +1,99 @@
+import threading
+
+import pytest
+
+from fewshot import InputError, task_store, tasks
+from fewshot.errors import StorageError
+from fewshot.sources import as_photo
+from fewshot.tasks import Settings, Task
+from helpers import noise, saved
+
+
+def photo(seed, name="photo.png"):
+    return as_photo(saved(noise(seed)), name)
+
+
+def test_a_stored_task_opens_whole_and_names_are_not_paths(home):
+    task = Task("../../x", settings=Settings("setfeat12", "top-m", 3))
+    task.add_examples([photo(0, "../../a.png"), photo(1, "/b.png")], ["../猫", "dog"])
+    task.add_queries([photo(2), photo(2, "copy.png"), photo(2)])
+    task.choose_object(task.examples[1], (0.1, 0.2, 0.6, 0.9))
+    again = task_store.load(task_store.create(task).id)
+    assert task_store.to_record(again) == task_store.to_record(task)
+    assert [item.photo.read() for item in again.queries] == [photo(2).read()] * 2
+    assert again.examples[1].photo.box == (0.1, 0.2, 0.6, 0.9)
+    assert {len(path.name) for path in home.parent.rglob("*") if path.is_file()} == {64, len("task.json")}
+    with pytest.raises(InputError, match="no such task"):
+        task_store.load("../tasks")
+
+
+def test_the_same_image_in_two_classes_is_refused():
+    task = Task("t")
+    (message,) = task.add_examples([photo(0, "a"), photo(0, "b"), photo(0, "c"), photo(1)], ["x", "x", "y", "z"])
+    assert "c (class “y”) is the same image as a (class “x”)" in message
+    assert task.classes == ["x", "z"]
+    assert len(task.examples) == 2
+
+
+def test_renaming_merges_and_removing_frees_the_file(home):
+    task = Task("t")
+    task.add_examples([photo(0), photo(1), photo(2)], "abc")
+    task_id = task_store.create(task).id
+    with task_store.edit(task_id) as task:
+        task.rename_class("a", "b")
+        task.remove(task.examples[2], "examples")
+        task.rename(task.examples[0], "examples", "new name")
+    task = task_store.load(task_id)
+    assert (task.classes, task.filled_classes()) == (["b", "c"], ["b"])
+    assert [item.photo.name for item in task.examples_of("b")] == ["new name", "photo.png"]
+    assert len(list(home.glob("tasks/*/images/*"))) == 2
+    task_store.delete(task_id)
+    assert list(home.glob("tasks/*")) == []
+
+
+def test_writers_at_once_lose_nothing():
+    task_id = task_store.create(Task("t")).id
+
+    def add(seed):
+        with task_store.edit(task_id) as task:
+            task.add_queries([photo(seed)])
+
+    threads = [threading.Thread(target=add, args=(seed,)) for seed in range(8)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert len(task_store.load(task_id).queries) == 8
+
+
+def test_a_full_disk_leaves_the_task_as_it_was(monkeypatch, home):
+    task_id = task_store.create(Task("before")).id
+
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr("os.fsync", full)
+    with pytest.raises(StorageError, match="No space left"), task_store.edit(task_id) as task:
+        task.title = "after"
+    assert task_store.load(task_id).title == "before"
+    assert not list(home.rglob("*.part"))
+
+
+def test_a_damaged_or_newer_task_hides_no_other(home):
+    ids = [task_store.create(Task(title)).id for title in "abc"]
+    files = [home / "tasks" / task_id / "task.json" for task_id in ids]
+    files[0].write_text("{")
+    files[1].write_text(files[1].read_text().replace('"version": 1', '"version": 99'))
+    for task_id, cause in zip(ids, ["damaged", "newer"], strict=False):
+        with pytest.raises(InputError, match=cause):
+            task_store.load(task_id)
+    assert {one.id: one.title for one in task_store.list_tasks()}[ids[2]] == "c"
+
+
+def test_limits(monkeypatch):
+    monkeypatch.setattr(tasks, "MAX_IMAGES", 2)
+    monkeypatch.setattr(tasks, "MAX_CLASSES", 1)
+    with pytest.raises(InputError, match="limit of 2"):
+        Task("t").add_queries([photo(0)] * 3)
+    with pytest.raises(InputError, match="2 classes"):
+        Task("t").add_examples([photo(0), photo(1)], "ab")
