@@ -1,0 +1,1 @@
+"""Looking inside the model: saliency maps, and layouts of its features."""

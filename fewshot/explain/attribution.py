@@ -1,0 +1,194 @@
+"""Where in an image a mapper's term comes from, by each technique. Captum does the attribution.
+
+No hook is ever put on the encoder's network, which browsers share.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from captum.attr import InputXGradient, IntegratedGradients, LayerGradCam, Saliency
+from torch import Tensor, nn
+
+from fewshot.encoders import Encoder
+from fewshot.encoders.dinov2 import WindowMappers
+from fewshot.encoders.setfeat import SetFeat
+from fewshot.encoders.vit import HEAD_DIM, Patches
+from fewshot.matching import Matcher
+from fewshot.progress import Progress, counted
+
+BLUR = 0.045  # of the image's side: what stands for "nothing here"
+SMOOTHING = 0.04  # of the side, for every map
+STEPS = 4  # of Gauss-Legendre quadrature, which is enough on the short path from the blurred image
+NOISY_COPIES = 8
+NOISE = 0.1  # of the range of a pixel
+
+
+@dataclass(frozen=True)
+class Terms:
+    """Terms of a score as functions of an image's set: term t is mapper `mappers[t]` along `directions[t]`."""
+
+    matcher: Matcher
+    mappers: Tensor  # [terms]
+    directions: Tensor  # [terms, dim], in the matcher's space
+    joined: bool = False  # concat divides by the length of the whole set, not of each vector
+
+    def __call__(self, sets: Tensor) -> Tensor:
+        """[images, mappers, dim] to [images, terms]."""
+        return (unit(self.matcher.place(sets.float().cpu()), self.joined)[:, self.mappers] * self.directions).sum(-1)
+
+
+def unit(sets: Tensor, joined: bool) -> Tensor:
+    """[..., mappers, dim] scaled so that a dot product of two mappers is a term."""
+    if joined:
+        return F.normalize(sets, dim=(-2, -1)) * sets.shape[-2] ** 0.5  # type: ignore[arg-type]
+    return F.normalize(sets, dim=-1)
+
+
+def blurred(images: Tensor, share: float = BLUR) -> Tensor:
+    """A Gaussian blur of square [..., side, side] images, whose sigma is `share` of the side."""
+    side = images.shape[-1]
+    steps = torch.arange(side) / side
+    kernel = F.normalize((-0.5 * ((steps[:, None] - steps) / share).clamp(-6, 6) ** 2).exp(), p=1, dim=1)
+    return kernel @ images @ kernel.T
+
+
+def attribute(
+    encoder: Encoder,
+    pixels: Tensor,
+    terms: Terms,
+    technique: str,
+    signed: bool = False,
+    progress: Progress | None = None,
+) -> Tensor:
+    """A map for each term over uint8 `pixels`: [terms, size, size]. Unless `signed`, evidence against is dropped.
+
+    A map's mean is the total that it attributes, so maps from layers of different sizes can be added.
+    """
+    maps = []
+    with torch.inference_mode(False), torch.enable_grad():
+        raw = _TECHNIQUES[technique](encoder, pixels[None] / 255, terms)
+        for _ in counted(terms.mappers, len(terms.mappers), progress):
+            with encoder.lock:  # a term at a time, so that other browsers get their turn
+                parts = next(raw).detach().float().cpu()
+            parts = blurred(parts, SMOOTHING) * parts[0].numel()
+            whole = (parts if signed else parts.relu()).sum(0)
+            maps.append(F.interpolate(whole[None, None], encoder.size, mode="bicubic")[0, 0])
+    return torch.stack(maps) if signed else torch.stack(maps).relu()
+
+
+# Each technique yields, for each term, [parts, height, width]. Parts, such as attention heads, add up.
+
+
+class _OnePass:
+    """Stands in for captum's gradient function, so that all terms share one forward pass over the same inputs."""
+
+    def __init__(self) -> None:
+        self.pass_: tuple[Tensor, Tensor] | None = None
+
+    def __call__(self, forward_fn: Callable[[Tensor], Tensor], inputs: Any, target_ind: int, *_: Any, **__: Any) -> Any:
+        if self.pass_ is None:
+            leaf = inputs[0].detach().requires_grad_()
+            self.pass_ = leaf, forward_fn(leaf).sum(0)
+        return torch.autograd.grad(self.pass_[1][target_ind], self.pass_[0], retain_graph=True)
+
+
+def _each_term(method: Any, inputs: Tensor, terms: Terms, **options: Any) -> Iterator[Tensor]:
+    method.gradient_func = _OnePass()
+    for term in range(len(terms.mappers)):
+        yield method.attribute(inputs.requires_grad_(), target=term, **options)
+
+
+def _of_pixels(encoder: Encoder, terms: Terms) -> Callable[[Tensor], Tensor]:
+    return lambda pixels: terms(encoder.network(encoder.normalise(pixels)))
+
+
+def _gradient(encoder: Encoder, pixels: Tensor, terms: Terms) -> Iterator[Tensor]:
+    """Simonyan et al., 2014: the largest absolute gradient over the colour channels."""
+    for gradients in _each_term(Saliency(_of_pixels(encoder, terms)), pixels, terms):
+        yield gradients.amax(1).mean(0, keepdim=True)
+
+
+def _smoothgrad(encoder: Encoder, pixels: Tensor, terms: Terms) -> Iterator[Tensor]:
+    """Smilkov et al., 2017. Captum's NoiseTunnel would draw from the global random state."""
+    noise = torch.randn(NOISY_COPIES, *pixels.shape[1:], generator=torch.Generator().manual_seed(0))
+    return _gradient(encoder, pixels + NOISE * noise, terms)
+
+
+def _integrated_gradients(encoder: Encoder, pixels: Tensor, terms: Terms) -> Iterator[Tensor]:
+    """Sundararajan et al., 2017. From a black image, dark things could never count."""
+    method = IntegratedGradients(_of_pixels(encoder, terms))
+    for attributions in _each_term(method, pixels, terms, baselines=blurred(pixels), n_steps=STEPS):
+        yield attributions.sum(1)
+
+
+def _attention(encoder: Encoder, pixels: Tensor, terms: Terms) -> Iterator[Tensor]:
+    maps = encoder.network.attention(encoder.normalise(pixels))
+    yield from (maps[mapper] for mapper in terms.mappers)
+
+
+@dataclass(frozen=True)
+class _Layer:
+    """Features that some mappers read, and the rest of the network from there."""
+
+    features: Tensor  # [1, channels, height, width]
+    read: Callable[[Tensor], Tensor]
+    part: int  # channels in a part
+
+
+def _layers(encoder: Encoder, pixels: Tensor) -> Sequence[_Layer]:
+    """The layer of each mapper: its block's output or, for a window, every block's patch values and the detail."""
+    network, inputs = encoder.network, encoder.normalise(pixels)
+    if isinstance(network, SetFeat):
+        maps = network.trunk(inputs)
+
+        def layer(block: int) -> _Layer:
+            def read(features: Tensor) -> Tensor:
+                return network.read([*maps[:block], features, *maps[block + 1 :]])
+
+            return _Layer(maps[block].clone(), read, maps[block].shape[1])
+
+        layers = {block: layer(block) for block in set(network.mapper_blocks)}
+        return [layers[block] for block in network.mapper_blocks]
+    assert isinstance(network, WindowMappers)
+    patches = network.trunk(inputs)
+
+    def read_windows(features: Tensor) -> Tensor:
+        *values, detail = features.flatten(2).chunk(len(patches.values) + 1, 1)
+        return network.read(Patches(patches.keys, [v.unflatten(1, (-1, HEAD_DIM)).mT for v in values], detail.mT))
+
+    stacked = torch.cat([*(values.mT.flatten(1, 2) for values in patches.values), patches.detail.mT], 1)
+    return [_Layer(stacked.unflatten(2, (network.transformer.side, -1)), read_windows, HEAD_DIM)] * encoder.mappers
+
+
+def _hirescam(encoder: Encoder, pixels: Tensor, terms: Terms) -> Iterator[Tensor]:
+    """Draelos and Carin, 2020: features times their gradient, place by place."""
+    layers, methods = _layers(encoder, pixels), {}
+    for term, mapper in enumerate(terms.mappers):
+        layer = layers[mapper]
+        if layer.read not in methods:
+            methods[layer.read] = InputXGradient(lambda features, read=layer.read: terms(read(features)))
+            methods[layer.read].gradient_func = _OnePass()
+        products = methods[layer.read].attribute(layer.features.requires_grad_(), target=term)
+        yield products[0].float().unflatten(0, (-1, layer.part)).sum(1)
+
+
+def _grad_cam(encoder: Encoder, pixels: Tensor, terms: Terms) -> Iterator[Tensor]:
+    """Selvaraju et al., 2017: features times their gradient's mean over all places."""
+    layers, tap = _layers(encoder, pixels), nn.Identity()
+    for term, mapper in enumerate(terms.mappers):
+        layer = layers[mapper]
+        method = LayerGradCam(lambda features, read=layer.read: terms(read(tap(features).to(encoder.dtype))), tap)
+        yield method.attribute(layer.features.float().requires_grad_(), target=term)[0]
+
+
+_TECHNIQUES = {
+    "hirescam": _hirescam,
+    "grad-cam": _grad_cam,
+    "integrated-gradients": _integrated_gradients,
+    "gradient": _gradient,
+    "smoothgrad": _smoothgrad,
+    "attention": _attention,
+}

@@ -1,0 +1,176 @@
+"""Why an image scores as it does for a class: a map for each mapper's term."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from fewshot.catalog import DEFAULT_METRIC, DEFAULT_TOP_M, SET_METRICS
+from fewshot.encoders import Encoder
+from fewshot.errors import InputError
+from fewshot.explain.attribution import Terms, attribute, unit
+from fewshot.explain.techniques import DEFAULTS, SIGNED, check_technique
+from fewshot.images import preview
+from fewshot.matching import Matcher, shares, terms
+from fewshot.progress import Progress
+from fewshot.sources import Source, as_photo, as_photos
+
+if TYPE_CHECKING:
+    from fewshot.classifier import Classifier
+
+MAP_SIDE = 448  # at most, for the longer side of a map
+
+
+@dataclass(frozen=True)
+class Match:
+    """One image against one class. The score is the sum of `values` times `shares`, each [mappers]."""
+
+    terms: Terms
+    values: Tensor
+    shares: Tensor
+    partners: Tensor  # the class's mapper in each term
+
+    @classmethod
+    def find(cls, matcher: Matcher, features: Tensor, target: int, metric: str, top_m: int = DEFAULT_TOP_M) -> "Match":
+        """`features` is the image's set, and `target` the class's position in the matcher."""
+        joined = metric == "concat"
+        _, partners = terms(matcher.similarities(features[None])[0, target], metric)
+        paired = Terms(matcher, torch.arange(len(features)), unit(matcher.prototypes[target], joined)[partners], joined)
+        values = paired(features[None])[0]
+        return cls(paired, values, shares(values, metric, matcher.rule, top_m), partners)
+
+    @property
+    def score(self) -> float:
+        return float(self.values @ self.shares)
+
+    def combine(self, maps: Tensor) -> Tensor:
+        """A map for each term to one for the score: each counts as much as its term does."""
+        return torch.tensordot(self.shares, maps, 1)
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """Maps are [mappers, size, size] over the square that the network sees; `fit_to` gives the photo's shape."""
+
+    match: Match
+    maps: Tensor
+    examples: list[int]  # for each term, the example whose mapper is closest to the image's
+    example_maps: Tensor  # over that example, the same pair of mappers seen from the other side
+
+    @property
+    def combined(self) -> Tensor:
+        return self.match.combine(self.maps)
+
+
+def default_technique(encoder: Encoder) -> str:
+    return DEFAULTS[encoder.card.architecture["family"]]
+
+
+def term_maps(
+    encoder: Encoder,
+    image: Source,
+    paired: Terms,
+    technique: str | None = None,
+    signed: bool = False,
+    progress: Progress | None = None,
+) -> Tensor:
+    technique = technique or default_technique(encoder)
+    check_technique(technique)
+    return attribute(encoder, encoder.pixels(image), paired, technique, signed, progress)
+
+
+def fit_to(maps: Tensor, size: Sequence[int]) -> Tensor:
+    """[maps, side, side] stretched to an image's (width, height)."""
+    return F.interpolate(maps[None], (size[1], size[0]), mode="bilinear", antialias=True)[0]
+
+
+@torch.inference_mode(False)
+def mapper_saliency(
+    encoder: Encoder,
+    image: Source,
+    reference: Source | Iterable[Source],
+    *,
+    metric: str = DEFAULT_METRIC,
+    technique: str | None = None,
+    progress: Progress | None = None,
+) -> Tensor:
+    """Where each mapper's match with `reference`, one image or a class's examples, comes from.
+
+    [mappers, height, width], never negative, in the image's own shape with a longer side of at most MAP_SIDE.
+    """
+    _check_metric(metric)
+    photo, examples = as_photo(image), as_photos(reference)
+    if not examples:
+        raise InputError("The reference needs at least one image.")
+    matcher = Matcher(encoder.encode(examples).mean(0, keepdim=True), encoder.rule)
+    match = Match.find(matcher, encoder.encode([photo])[0], 0, metric)
+    return fit_to(term_maps(encoder, photo, match.terms, technique, progress=progress), preview(photo, MAP_SIDE).size)
+
+
+def match_with(model: "Classifier", image: Source, label: Any) -> Match:
+    """The terms of the score that a fitted classifier gives an image for a class."""
+    _check_metric(model.metric)
+    if label not in (classes := model.classes_.tolist()):
+        raise InputError(f"There is no class {label!r}.")
+    if model.matcher_.prototypes.is_inference():
+        raise InputError("A classifier that was fitted under torch.inference_mode can't be explained.")
+    features = model.method_.describe([image])[0]
+    return Match.find(model.matcher_, features, classes.index(label), model.metric, model.top_m)
+
+
+@torch.inference_mode(False)
+def explain(
+    model: "Classifier",
+    image: Source,
+    label: Any,
+    examples: Iterable[Source],
+    technique: str | None = None,
+    progress: Progress | None = None,
+) -> Explanation:
+    """`examples` are the images that the classifier was fitted on, in the same order."""
+    photos = as_photos(examples)
+    if len(photos) != len(model.examples_):
+        raise InputError(f"The classifier was fitted on {len(model.examples_)} examples, not {len(photos)}.")
+    encoder, match = model.method_.encoder, match_with(model, image, label)
+    matcher, joined, done = model.matcher_, match.terms.joined, iter(range(1, 2 * encoder.mappers + 1))
+    tick = (lambda *_: progress(next(done), 2 * encoder.mappers)) if progress else None
+    maps = term_maps(encoder, image, match.terms, technique, progress=tick)
+
+    own = unit(matcher.place(model.method_.describe([image]))[0], joined)
+    members = (model.targets_ == model.classes_.tolist().index(label)).nonzero()[:, 0]
+    closest = members[Terms(matcher, match.partners, own, joined)(model.examples_[members]).argmax(0)]
+    example_maps = torch.empty_like(maps)
+    for example in closest.unique():
+        rows = closest == example
+        mirrored = Terms(matcher, match.partners[rows], own[rows], joined)
+        example_maps[rows] = term_maps(encoder, photos[example], mirrored, technique, progress=tick)
+    return Explanation(match, maps, closest.tolist(), example_maps)
+
+
+@torch.inference_mode(False)
+def contrast(
+    model: "Classifier",
+    image: Source,
+    label: Any,
+    rival: Any,
+    technique: str | None = None,
+    progress: Progress | None = None,
+) -> Tensor:
+    """Why `label` and not `rival`: [size, size], above zero where the image speaks for `label`.
+
+    A technique that can't tell for from against gives way to the encoder's default.
+    """
+    first, second = (match_with(model, image, one) for one in (label, rival))
+    directions = first.shares[:, None] * first.terms.directions - second.shares[:, None] * second.terms.directions
+    lead = Terms(model.matcher_, first.terms.mappers, directions, first.terms.joined)
+    return term_maps(
+        model.method_.encoder, image, lead, technique if technique in SIGNED else None, True, progress
+    ).sum(0)
+
+
+def _check_metric(metric: str) -> None:
+    if metric not in SET_METRICS:
+        raise InputError(f"Saliency explains the terms of {', '.join(SET_METRICS)}, not of {metric!r}.")
