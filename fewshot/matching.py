@@ -14,6 +14,8 @@ from torch import Tensor
 from fewshot.catalog import DEFAULT_TOP_M
 from fewshot.errors import InputError
 
+TERM_METRICS = ("sum-min", "match-sum", "min-min", "top-m")  # those that need only the mappers' cosines
+
 
 @dataclass(frozen=True)
 class Rule:
@@ -114,12 +116,17 @@ def scores(
     """[..., queries, classes]; higher is closer."""
     if metric == "concat":
         return F.normalize(queries.flatten(-2), dim=-1) @ F.normalize(prototypes.flatten(-2), dim=-1).mT
-    if metric not in ("sum-min", "match-sum", "min-min", "top-m"):
+    if metric not in TERM_METRICS:
         raise InputError(f"{metric!r} is not a set metric.")
     if top_m < 1:
         raise InputError(f"top_m is at least 1, not {top_m}.")
     cosines = similarities(queries, prototypes)
-    if metric == "min-min":
-        return cosines.amax((-2, -1))
     values = cosines.diagonal(dim1=-2, dim2=-1) if metric == "match-sum" else cosines.amax(-1)
+    return pool(values, metric, rule, top_m)
+
+
+def pool(values: Tensor, metric: str, rule: Rule = PAPER_RULE, top_m: int = DEFAULT_TOP_M) -> Tensor:
+    """From [..., mappers] terms, the score [...] under one of TERM_METRICS."""
+    if metric == "min-min":
+        return values.amax(-1)
     return (values * shares(values, metric, rule, top_m)).sum(-1)
