@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from fewshot.errors import InputError
 from fewshot.splits import Labelled, default_part, read_dataset, read_uploaded
@@ -24,11 +25,16 @@ class Picked:
     path: Path | None = None  # only for a folder on the server
 
 
-def pick(key: str, *, with_task: bool = False) -> Picked | None:
-    """The chosen data, or None while the user has yet to give any. An upload or a folder is shared by all pages."""
+def pick(
+    key: str, *, with_task: bool = False, default: str | None = None, switch: DeltaGenerator | None = None
+) -> Picked | None:
+    """The chosen data, or None while the user has yet to give any. An upload or a folder is shared by all pages.
+
+    `switch` is where the choice of source is drawn, if not above the rest.
+    """
     sources = [TASK] * with_task + [SAMPLE, UPLOAD] + [SERVER] * access.allowed("paths")
-    source = st.segmented_control(
-        "Data", sources, default=sources[0], required=True, key=f"{key}_source", persist_state="session"
+    source = (switch or st).segmented_control(
+        "Data", sources, default=default or sources[0], required=True, key=f"{key}_source", persist_state="session"
     )
     if source == UPLOAD:
         return _upload(key)
@@ -40,13 +46,12 @@ def pick(key: str, *, with_task: bool = False) -> Picked | None:
 
 
 def choose_part(picked: Picked, key: str) -> tuple[str, Labelled]:
-    """One part of the data, with a line on its size and whatever was passed over."""
+    """One part of the data, with a line on its size."""
     part = default_part(picked.parts)
     if len(picked.parts) > 1:
         part = st.segmented_control("Part", list(picked.parts), default=part, required=True, key=f"{key}_part")
     data = picked.parts[part]
     st.caption(f"{count(len(data.photos), 'image')} in {count(len(set(data.labels)), 'class', 'classes')}")
-    show_problems(data.problems)
     return part, data
 
 

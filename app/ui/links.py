@@ -1,0 +1,22 @@
+"""Going from a photo on one page to another page."""
+
+from typing import NoReturn
+
+import streamlit as st
+
+from fewshot.sources import Photo
+from fewshot.tasks import Task
+from ui import state
+
+
+def to_saliency(photo: Photo, task: Task | None = None) -> NoReturn:
+    """`task`, if given, is stored and becomes the current one first."""
+    if task:
+        state.adopt(task)
+    st.session_state["saliency_photo"] = photo
+    st.switch_page("views/saliency.py")
+
+
+def to_classify(task: Task) -> NoReturn:
+    state.adopt(task)
+    st.switch_page("views/classify.py")

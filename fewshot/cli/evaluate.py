@@ -1,0 +1,107 @@
+"""`fewshot evaluate`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fewshot.catalog import (
+    DEFAULT_ENCODER,
+    DEFAULT_METRIC,
+    DEFAULT_TOP_M,
+    ENCODERS,
+    METRICS,
+    check_metric,
+    checkpoint_path,
+)
+from fewshot.cli.console import complain, progress_bar
+from fewshot.errors import InputError
+
+if TYPE_CHECKING:
+    from fewshot.evaluation.plan import Plan
+    from fewshot.evaluation.run import Episodes, Result
+    from fewshot.splits import Labelled
+
+_SEVERAL = "Give it again to compare."
+
+
+def evaluate(
+    data: Annotated[Path, typer.Argument(help="A folder or zip of class folders or of splits, or a CSV or JSON list.")],
+    way: Annotated[int, typer.Option(help="Classes in an episode.")] = 5,
+    shot: Annotated[int, typer.Option(help="Examples of each class.")] = 1,
+    queries: Annotated[int, typer.Option(help="Queries of each class.")] = 15,
+    episodes: Annotated[int, typer.Option(help="How many episodes, up to 100,000.")] = 2_000,
+    seed: Annotated[int, typer.Option(help="The same seed draws the same episodes.")] = 0,
+    encoder: Annotated[
+        list[str], typer.Option(help=f"{', '.join(ENCODERS)}, or a checkpoint's name or path. {_SEVERAL}")
+    ] = [DEFAULT_ENCODER],  # noqa: B006
+    metric: Annotated[list[str], typer.Option(help=f"{', '.join(METRICS)}. {_SEVERAL}")] = [DEFAULT_METRIC],  # noqa: B006
+    top_m: Annotated[int, typer.Option(min=1, help="How many terms top-m keeps.")] = DEFAULT_TOP_M,
+    part: Annotated[str | None, typer.Option(help="train, val or test. By default test, if the data has it.")] = None,
+    per_class: Annotated[int | None, typer.Option(min=2, help="Use only each class's first images.")] = None,
+    skip_small: Annotated[bool, typer.Option("--skip-small", help="Leave out classes with too few images.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with classes, mistakes and mappers.")] = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV, a row for each encoder and metric.")] = False,
+) -> None:
+    """Measure accuracy over seeded N-way K-shot episodes, with 95% intervals and paired differences."""
+    from fewshot.evaluation.plan import Plan
+
+    if as_json and as_csv:
+        raise InputError("Choose one of --json and --csv.")
+    plan = Plan(way, shot, queries, episodes, seed)
+    encoders = list(dict.fromkeys(encoder))
+    metrics = list(dict.fromkeys(name.strip() for names in metric for name in names.split(",")))
+    for name in encoders:
+        checkpoint_path(name)
+    for name in metrics:
+        check_metric(name)
+    images = _images(data, part, per_class, plan, skip_small)
+
+    from fewshot.encoders import load_encoder
+    from fewshot.evaluation import export, run
+    from fewshot.methods import make_method
+    from fewshot.report import write_csv
+
+    drawn = run.Episodes(images, plan)
+    loaded = {name: load_encoder(name) for name in encoders}
+    methods = [(name, make_method(one, each, top_m)) for name, one in loaded.items() for each in metrics]
+    results = run.evaluate(drawn, methods, study=as_json, stage=progress_bar)
+    if as_json:
+        print(export.to_json(drawn, results))
+    elif as_csv:
+        write_csv(sys.stdout, *export.summary_table(drawn, results))
+    else:
+        _print_table(drawn, results)
+
+
+def _images(path: Path, part: str | None, per_class: int | None, plan: "Plan", skip_small: bool) -> "Labelled":
+    from fewshot.evaluation.plan import usable
+    from fewshot.splits import default_part, read_dataset
+
+    parts = read_dataset(path)
+    if (part := part or default_part(parts)) not in parts:
+        raise InputError(f"The data has no part {part!r}. Choose from: {', '.join(parts)}.")
+    data = parts[part].first(per_class)
+    try:
+        data = plan.fit(data, skip_small)  # before any image is read, and again when bad ones and copies are out
+        with progress_bar("Checking the images" if part == "all" else f"Checking the {part} images") as progress:
+            data = usable(data, progress)
+        data = plan.fit(data, skip_small)
+    finally:
+        for problem in data.problems:
+            complain(problem)
+    return data
+
+
+def _print_table(drawn: "Episodes", results: "list[Result]") -> None:
+    plan = drawn.plan
+    print(
+        f"{plan.way}-way {plan.shot}-shot, {plan.queries} queries a class, {plan.episodes:,} episodes, "
+        f"seed {plan.seed}; {len(drawn.targets):,} images in {len(drawn.classes):,} classes\n"
+    )
+    rows = [("Encoder, metric", "Accuracy, % (95% interval)", "Paired difference" * (len(results) > 1))]
+    rows += [(r.name, r.accuracy.percent(), r.minus(results[0]).percent("+") * (r is not results[0])) for r in results]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("   ".join(map(str.ljust, row, widths)).rstrip())

@@ -1,0 +1,91 @@
+"""What episodes to draw, and from which images. Loads no torch, so that a bad request is refused at once."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+
+from fewshot.errors import InputError
+from fewshot.images import DECODERS, load_image
+from fewshot.progress import Progress, counted
+from fewshot.sources import Photo, content_digest
+from fewshot.splits import Labelled
+
+LIMITS = {"way": (2, 200), "shot": (1, 100), "queries": (1, 100), "episodes": (1, 100_000), "seed": (0, 2**32 - 1)}
+MAX_IMAGES = 100_000  # their features are held in memory
+MAX_DRAWS = 50_000_000  # episodes × way × (shot + queries)
+
+_NAMED = 20  # classes in one message
+_CHECKED_AT_ONCE = 256
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`episodes` tasks of `way` classes, with `shot` examples and `queries` queries of each."""
+
+    way: int = 5
+    shot: int = 1
+    queries: int = 15
+    episodes: int = 2_000
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name in (field.name for field in fields(self)):
+            (low, high), value = LIMITS[name], getattr(self, name)
+            if not low <= value <= high:
+                raise InputError(f"“{name}” is from {low:,} to {high:,}, not {value:,}.")
+        if (draws := self.episodes * self.way * self.size) > MAX_DRAWS:
+            raise InputError(f"These episodes hold {draws:,} images in all, over the limit of {MAX_DRAWS:,}.")
+
+    @property
+    def size(self) -> int:
+        return self.shot + self.queries
+
+    def small_classes(self, data: Labelled) -> dict[str, int]:
+        return {label: count for label, count in Counter(data.labels).items() if count < self.size}
+
+    def fit(self, data: Labelled, skip_small: bool = False) -> Labelled:
+        """The images that the episodes are drawn from. A class that is too small is refused, or else left out."""
+        if small := self.small_classes(data):
+            named = [f"“{label}” has {count}" for label, count in list(small.items())[:_NAMED]]
+            named += [f"and {len(small) - _NAMED:,} more are too small"] * (len(small) > _NAMED)
+            need = f"Each class needs {self.size} different images ({self.shot} as examples, {self.queries} as queries)"
+            if not skip_small:
+                raise InputError(f"{need}, but {', '.join(named)}. Ask for fewer, or leave out the small classes.")
+            data = data.take(index for index, label in enumerate(data.labels) if label not in small)
+            data.problems.append(f"{need}, so these were left out: {', '.join(named)}.")
+        if (classes := len(set(data.labels))) < self.way:
+            enough = f" with at least {self.size} images" if small else ""
+            raise InputError(f"A {self.way}-way episode needs {self.way} classes, but the data has {classes}{enough}.")
+        return data
+
+
+def usable(data: Labelled, progress: Progress | None = None) -> Labelled:
+    """The images that open, each once: a copy could otherwise be both an example and a query."""
+    if len(data.photos) > MAX_IMAGES:
+        raise InputError(f"{len(data.photos):,} images are over the limit of {MAX_IMAGES:,}. Use fewer per class.")
+    first: dict[str, int] = {}
+    problems = []
+    for index, digest in enumerate(counted(_digests(data.photos), len(data.photos), progress)):
+        if isinstance(digest, InputError):
+            problems.append(str(digest))
+        elif (twin := first.setdefault(digest, index)) != index:
+            other = f" (class “{data.labels[twin]}”)" * (data.labels[twin] != data.labels[index])
+            problems.append(f"{data.photos[index].name}: a copy of {data.photos[twin].name}{other}, so it is not used.")
+    kept = data.take(first.values())
+    lost = sorted(set(data.labels) - set(kept.labels))
+    kept.problems += [*problems, *(f"The class “{label}” has no usable image." for label in lost)]
+    return kept
+
+
+def _digests(photos: list[Photo]) -> Iterator[str | InputError]:
+    def check(photo: Photo) -> str | InputError:
+        try:
+            content = photo.read()
+            load_image(Photo(photo.name, lambda: content), at_least=64)
+        except InputError as error:
+            return error
+        photo.known_digest = photo.known_digest or content_digest(content)
+        return photo.known_digest
+
+    for start in range(0, len(photos), _CHECKED_AT_ONCE):  # in pieces, so that a stopped run leaves no queue
+        yield from DECODERS.map(check, photos[start : start + _CHECKED_AT_ONCE])

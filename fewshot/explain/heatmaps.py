@@ -1,0 +1,74 @@
+"""Maps as pictures: over their photo, with a legend, and as one sheet to download."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont, ImageOps
+from plotly.colors import sample_colorscale
+from torch import Tensor
+
+from fewshot.explain.saliency import fit_to
+from fewshot.images import pixel_box
+from fewshot.sources import Box
+
+# Both scales can be read with any common kind of colour blindness.
+_SCALES = {False: "Viridis", True: ["rgb(0, 90, 200)", "rgb(247, 247, 247)", "rgb(230, 97, 1)"]}
+_FAINTEST = 1e-4  # of a cosine, over the whole map
+_FLATTEST = 1e-3  # range, as a share of the peak
+_TILE, _GAP, _LINE = 320, 12, 26
+
+Tile = tuple[Image.Image, str]  # a picture and its caption
+
+
+def has_signal(heat: Tensor) -> bool:
+    """False for a map that is empty or even, which stretching to the colour scale would turn into noise."""
+    return bool(heat.abs().mean() > _FAINTEST and heat.max() - heat.min() > _FLATTEST * heat.abs().max())
+
+
+@cache
+def _colours(signed: bool) -> np.ndarray:
+    return (np.array(sample_colorscale(_SCALES[signed], 256, colortype="tuple")) * 255).round().astype(np.uint8)
+
+
+def overlay(
+    image: Image.Image, heat: Tensor, opacity: float = 0.6, signed: bool = False, window: Box | None = None
+) -> Image.Image:
+    """The map over its photo, scaled to its own peak, with `window` outlined. With no signal, the photo in grey."""
+    if has_signal(heat):
+        values = fit_to(heat[None], image.size)[0] / heat.abs().max()
+        levels = ((values + 1) / 2 if signed else values).clamp(0, 1).mul(255).round().long().numpy()
+        # The photo loses its own colours as the map comes in, so that they can't be read as values.
+        base = Image.blend(image, image.convert("L").convert("RGB"), min(1.0, 2 * opacity))
+        picture = Image.blend(base, Image.fromarray(_colours(signed)[levels]), opacity)
+    else:
+        picture = image.convert("L").convert("RGB")
+    if window:
+        x0, y0, x1, y1 = pixel_box(window, image.size)
+        ImageDraw.Draw(picture).rectangle((x0, y0, x1 - 1, y1 - 1), outline="white", width=max(image.size) // 200 + 1)
+    return picture
+
+
+def legend(signed: bool = False, size: tuple[int, int] = (256, 12)) -> Image.Image:
+    return Image.fromarray(_colours(signed)[None]).resize(size)
+
+
+def sheet(title: str, rows: Sequence[Sequence[Tile]], legends: Sequence[Tile]) -> Image.Image:
+    """Rows of captioned pictures under a title and legends."""
+    fitted = [[(ImageOps.contain(picture, (_TILE, _TILE)), caption) for picture, caption in row] for row in rows]
+    fitted.insert(0, [(picture.resize((_TILE, 12)), caption) for picture, caption in legends])
+    heights = [max(picture.height for picture, _ in row) + _LINE + _GAP for row in fitted]
+    size = max(3, *map(len, fitted)) * (_TILE + _GAP) + _GAP, sum(heights) + _LINE + 2 * _GAP
+    page = Image.new("RGB", size, "white")
+    draw, font = ImageDraw.Draw(page), ImageFont.load_default(14)
+    draw.text((_GAP, _GAP), title, "black", ImageFont.load_default(18))
+    top = _LINE + 2 * _GAP
+    for row, height in zip(fitted, heights, strict=True):
+        for column, (picture, caption) in enumerate(row):
+            left = _GAP + column * (_TILE + _GAP)
+            page.paste(picture, (left, top))
+            while draw.textlength(caption, font) > _TILE:
+                caption = caption[: min(len(caption) - 4, 100)] + "..."
+            draw.text((left, top + picture.height + 4), caption, "black", font)
+        top += height
+    return page

@@ -1,0 +1,113 @@
+"""A task's photos as points with distances, in the space where its classifier compares them."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from fewshot.classifier import Classifier
+from fewshot.errors import InputError
+from fewshot.explain.projection import MAX_POINTS, distances_from
+from fewshot.progress import Progress, counted
+from fewshot.splits import Labelled
+from fewshot.tasks import Item, Task
+
+EXAMPLE, QUERY, MISTAKE = "Example", "Query", "Mistake"
+
+_SCORED_AT_ONCE = 2**23  # cosines
+
+
+@dataclass(frozen=True)
+class Point:
+    item: Item
+    role: str
+    given: str  # the classifier's answer, or an example's own class
+    vector: int | None = None  # which of the photo's mappers or vertices, unless the point is the whole set
+
+    @property
+    def label(self) -> str:
+        """The true class where it is known."""
+        return self.item.label or self.given
+
+
+@dataclass(frozen=True)
+class Points:
+    points: list[Point]
+    distances: Tensor  # [points, points]
+    left_out: int  # photos, to stay within MAX_POINTS
+    problems: list[str]
+
+    def neighbours(self, index: int, count: int = 5) -> list[tuple[int, float]]:
+        """The closest points of other photos, one each, by true distance and not by the layout."""
+        found: dict[Item, tuple[int, float]] = {}
+        for other in self.distances[index].argsort(stable=True).tolist():
+            if len(found) == count:
+                break
+            if self.points[other].item is not self.points[index].item:
+                found.setdefault(self.points[other].item, (other, float(self.distances[index, other])))
+        return list(found.values())
+
+
+def as_task(data: Labelled, shot: int) -> Task:
+    """Each class's first `shot` images as examples, and the rest as queries."""
+    task, turns = Task("From the map"), _turns(data.labels)
+    for add, wanted in ((task.add_examples, True), (task.add_queries, False)):
+        taken = data.take(index for index, turn in enumerate(turns) if (turn < shot) == wanted)
+        add(taken.photos, taken.labels)
+    return task
+
+
+def spread(labels: list[str | None] | list[str], most: int) -> list[int]:
+    """At most `most` indices, in order, taken from the classes in turn."""
+    return sorted(sorted(range(len(labels)), key=_turns(labels).__getitem__)[:most])
+
+
+def _turns(labels: list[str | None] | list[str]) -> list[int]:
+    """How many of its class come before each."""
+    seen: Counter[str | None] = Counter()
+    turns = []
+    for label in labels:
+        turns.append(seen[label])
+        seen[label] += 1
+    return turns
+
+
+@torch.no_grad()
+def task_points(model: Classifier, task: Task, vectors: bool = False, progress: Progress | None = None) -> Points:
+    """A point for each photo at the metric's distance or, with `vectors`, for each of its mappers or vertices."""
+    method, items = model.method_, [*task.examples, *task.queries]
+    kept = spread([item.label for item in items], MAX_POINTS // (method.shape[0] if vectors else 1))
+    points, rows, problems = [], [], []
+    for index, result in zip(
+        kept, counted(method.stream([items[i].photo for i in kept]), len(kept), progress), strict=True
+    ):
+        if isinstance(result, InputError):
+            problems.append(str(result))
+        else:
+            points.append(Point(items[index], EXAMPLE if index < len(task.examples) else QUERY, ""))
+            rows.append(result)
+    if len(points) < 2:
+        raise InputError(" ".join(["A map needs at least two photos that open.", *problems[:3]]))
+    features = torch.stack(rows)
+    step = max(1, _SCORED_AT_ONCE // (max(len(points), len(model.classes_)) * method.shape[0] ** 2))
+    best = torch.cat([method.scores(model.matcher_, part).argmax(-1) for part in features.split(step)])
+    points = list(map(_answered, points, model.classes_[best.numpy()].tolist()))
+    if vectors:
+        # A simplex with fewer vertices than the most is padded with repeats.
+        repeats = (features[:, :, None] == features[:, None]).all(-1).tril(-1).any(-1) & (method.metric == "simplex")
+        points = [replace(points[photo], vector=vector) for photo, vector in (~repeats).nonzero().tolist()]
+        placed = F.normalize(model.matcher_.place(features)[~repeats], dim=-1)
+        scores = placed @ placed.T
+    else:
+        each = model.matcher_.against(features)
+        parts = counted(features.split(step), -(-len(features) // step), progress)
+        scores = torch.cat([method.scores(each, part) for part in parts])
+    return Points(points, distances_from(scores), len(items) - len(kept), problems)
+
+
+def _answered(point: Point, answer: str) -> Point:
+    if point.role == EXAMPLE:
+        return replace(point, given=str(point.item.label))
+    return replace(point, given=answer, role=QUERY if point.item.label in (None, answer) else MISTAKE)
