@@ -4,7 +4,6 @@ The maps shrink the directions in which images of one class differ. Nothing is l
 """
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from benchmarks.common import SUITE, arguments, load_part, present
@@ -12,7 +11,7 @@ from fewshot.catalog import checkpoint_path
 from fewshot.encoders.checkpoint import Card, Checkpoint, preprocessing
 from fewshot.encoders.dinov2 import WindowMappers
 from fewshot.encoders.encoder import Encoder, build_network
-from fewshot.matching import class_means
+from fewshot.training.whitening import whitening
 
 BACKBONES = {
     "dinov2-s": ["timm/vit_small_patch14_dinov2.lvd142m", "4610ca143709d58a633b6397a74412c2c3842454"],
@@ -22,18 +21,6 @@ DETAIL_DIM = 128
 # These were chosen on validation classes.
 RIDGES = {"token": 2.0, "detail": 0.3}  # added to the eigenvalues, whose mean is 1
 RULE = {"whole_weight": 9.0, "centring": 0.7, "detail_dim": DETAIL_DIM, "detail_gain": 6.0}
-
-
-def whitening(sets: list[tuple[Tensor, Tensor]], ridge: float, dim: int) -> tuple[Tensor, Tensor]:
-    """A centre and a [width, dim] map from (features, labels) per data set, each counting equally."""
-    centre = torch.stack([features.mean((0, 1)) for features, _ in sets]).mean(0)
-    residuals = [(features - class_means(features, labels)[labels]).flatten(0, 1) for features, labels in sets]
-    values, vectors = torch.linalg.eigh(sum(r.T @ r / r.square().sum() for r in residuals))
-    whiten = vectors * (values / values.mean() + ridge) ** -0.5 @ vectors.T
-    if dim == len(whiten):
-        return centre, whiten
-    whole = torch.cat([F.normalize((features[:, 0] - centre) @ whiten, dim=-1) for features, _ in sets])
-    return centre, whiten @ torch.linalg.eigh(whole.T @ whole)[1][:, -dim:]
 
 
 def main() -> None:

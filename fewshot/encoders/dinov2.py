@@ -10,6 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from fewshot.encoders.adapter import Adapter
 from fewshot.encoders.hub import pretrained_weights
 from fewshot.encoders.network import Network
 from fewshot.encoders.vit import Patches, Transformer
@@ -32,11 +33,13 @@ class WindowMappers(Network):
         detail_dim: int,
         size: int,
         progress: Progress | None = None,
+        adapter_rank: int = 0,
     ) -> None:
         super().__init__()
         repository, revision = backbone
         self.transformer = Transformer(pretrained_weights(repository, revision, progress), size)
         width = self.transformer.width
+        self.adapter = Adapter(len(self.transformer.blocks), width, adapter_rank) if adapter_rank else None
         self.dim = width + detail_dim
         self.mapper_names = ["Whole image", *_PLACES]
         starts = (0, (1 - window) / 2, 1 - window)
@@ -51,14 +54,17 @@ class WindowMappers(Network):
 
     def halves(self, patches: Patches, inside: Tensor) -> tuple[Tensor, Tensor]:
         """The windows' tokens and details as unit vectors, before the fixed maps."""
-        token = self.transformer.windows(patches, inside)
+        token = self.transformer.windows(patches, inside, self.adapter)
         detail = inside.to(token.dtype) @ patches.detail
         return F.normalize(token.float(), dim=-1), F.normalize(detail.float(), dim=-1)
 
     def read(self, patches: Patches, boxes: Tensor | None = None) -> Tensor:
         """The ten mappers' vectors, or one vector for each of `boxes`: [images, windows, dim]."""
         inside = self.inside if boxes is None else self.transformer.inside(boxes.to(self.inside.device))
-        token, detail = self.halves(patches, inside)
+        return self.join(*self.halves(patches, inside))
+
+    def join(self, token: Tensor, detail: Tensor) -> Tensor:
+        """The two halves through their maps, as one unit vector."""
         token = F.normalize((token - self.token_centre) @ self.token_map, dim=-1)
         detail = F.normalize((detail - self.detail_centre) @ self.detail_map, dim=-1)
         return torch.cat([token, detail], -1) * 0.5**0.5
@@ -68,7 +74,7 @@ class WindowMappers(Network):
 
     def attention(self, pixels: Tensor) -> list[Tensor]:
         blocks: list[Tensor] = []
-        self.transformer.windows(self.trunk(pixels), self.inside, watch=blocks)
+        self.transformer.windows(self.trunk(pixels), self.inside, self.adapter, blocks)
         shares = F.normalize(blocks[-1], p=1, dim=-1)
         return list(shares.unflatten(-1, (self.transformer.side, -1)).unbind(1))
 

@@ -12,6 +12,9 @@ from torch import Tensor, nn
 from fewshot.encoders.blocks import Foldable
 from fewshot.encoders.hardware import attend
 
+Chosen = Tensor | slice  # which positions ask
+_ALL = slice(None)
+
 
 def _positions(x: Tensor) -> Tensor:
     """[batch, channels, height, width] as [batch, 1, positions, channels]."""
@@ -27,16 +30,32 @@ class Mappers(Foldable):
         """The feature maps that the queries, and the keys and values, are made from."""
         return x, x
 
-    def _queries_and_keys(self, x: Tensor) -> tuple[Tensor, Tensor]:
+    def summarise(self, attended: Tensor, x: Tensor, chosen: Chosen) -> Tensor:
+        """What the chosen positions attended to, [batch, mappers, positions, channels], as [batch, mappers, dim]."""
+        raise NotImplementedError
+
+    def _queries_and_keys(self, x: Tensor, chosen: Chosen = _ALL) -> tuple[Tensor, Tensor]:
         asking, asked = self.inputs(x)
         pairing = self.q.float().mT @ self.k.float() * self.q.shape[1] ** -0.5  # [mappers, channels, channels]
-        queries = _positions(asking) @ pairing.to(x.dtype)
+        queries = _positions(asking)[:, :, chosen] @ pairing.to(x.dtype)
         return queries, _positions(asked).to(queries.dtype).expand(-1, len(pairing), -1, -1)
 
-    def attended(self, x: Tensor) -> Tensor:
-        """[batch, mappers, positions, channels], before the value projection."""
+    def forward(self, x: Tensor) -> Tensor:
         queries, keys = self._queries_and_keys(x)
-        return attend(queries, keys, keys)
+        return self.summarise(attend(queries, keys, keys), x, _ALL)
+
+    def sampled(self, x: Tensor, limit: int) -> tuple[Tensor, Tensor]:
+        """For training: the vectors, and the attention that each position receives, [batch, mappers, positions].
+
+        A vector is a mean over query positions, so a random `limit` of them estimate it at a fraction of the cost.
+        """
+        count = x.shape[2] * x.shape[3]
+        chosen = torch.rand(count, device=x.device).topk(limit).indices if limit < count else _ALL
+        queries, keys = self._queries_and_keys(x, chosen)
+        shared = keys[:, 0]
+        weights = (queries.flatten(1, 2) @ shared.mT).softmax(-1)
+        attended = (weights.to(shared.dtype) @ shared).view(queries.shape)
+        return self.summarise(attended, x, chosen), weights.unflatten(1, queries.shape[1:3]).mean(2)
 
     def attention(self, x: Tensor) -> Tensor:
         """How much attention each position receives: [batch, mappers, height, width]."""
@@ -49,8 +68,8 @@ class LinearMappers(Mappers):
         super().__init__(count, channels, dim)
         self.norm = nn.LayerNorm(dim)
 
-    def forward(self, x: Tensor) -> Tensor:
-        return self.norm(torch.einsum("bmc,mdc->bmd", self.attended(x).mean(2), self.v))
+    def summarise(self, attended: Tensor, x: Tensor, chosen: Chosen) -> Tensor:
+        return self.norm(torch.einsum("bmc,mdc->bmd", attended.mean(2), self.v))
 
 
 class ConvMappers(Mappers):
@@ -70,8 +89,9 @@ class ConvMappers(Mappers):
     def inputs(self, x: Tensor) -> tuple[Tensor, Tensor]:
         return self.q_bn(self.q_conv(x)), self.kv_bn(self.kv_conv(x))
 
-    def forward(self, x: Tensor) -> Tensor:
-        y = self.attended(x) @ self.v.mT  # [batch, mappers, positions, dim]
-        if self.residual:
-            y = y + _positions(self.skip_bn(self.skip(x)))
+    def summarise(self, attended: Tensor, x: Tensor, chosen: Chosen) -> Tensor:
+        y = torch.einsum("bmpc,mdc->bmpd", attended, self.v)
+        if self.residual:  # the skip is 1 × 1, so the chosen positions can go through it as one row
+            row = x if isinstance(chosen, slice) else _positions(x)[:, :, chosen].permute(0, 3, 1, 2)
+            y = y + _positions(self.skip_bn(self.skip(row)))
         return F.layer_norm(y, y.shape[-1:]).mean(2) * self.gain + self.bias

@@ -1,0 +1,127 @@
+"""Start, stop, resume and delete jobs."""
+
+import filecmp
+import os
+import re
+import secrets
+import shutil
+import subprocess
+import sys
+import threading
+import time
+import zipfile
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from fewshot.errors import FewshotError, InputError
+from fewshot.images import file_bytes, load_image, to_bytes
+from fewshot.jobs.folder import Job, JobFolder, Status, coordinating, jobs_folder, list_jobs
+from fewshot.progress import Progress, counted
+from fewshot.splits import Labelled, read_dataset
+from fewshot.storage import home, replacing, write_whole, writing
+from fewshot.training.classes import divide
+from fewshot.training.settings import Settings, checked
+
+MAX_ACTIVE = 32
+MAX_COPIED_IMAGES = 50_000
+_RESERVE_BYTES = 2**16
+
+
+def start(settings: Settings, parts: Mapping[str, Labelled] | None = None, progress: Progress | None = None) -> Job:
+    """Check a run and queue it. With no `settings.data`, the images of `parts` are copied into the job."""
+    if settings.data:
+        settings = replace(settings, data=os.path.abspath(os.path.expanduser(settings.data)))  # noqa: PTH100, PTH111
+    train, val = divide(parts or read_dataset(settings.data), settings.seed)
+    settings = checked(settings)
+    folder = JobFolder(jobs_folder() / secrets.token_hex(4))
+    try:
+        if not settings.data:
+            _copy_images(folder.uploaded, {"train": train, "val": val}, progress)
+            settings = replace(settings, data=str(folder.uploaded))
+        folder.save_settings(settings)
+        return _launch(folder, time.time())
+    except BaseException:
+        shutil.rmtree(folder.path, ignore_errors=True)
+        raise
+
+
+def stop(job: Job) -> None:
+    """Ask a job to save its state and end. It does so after the step that it is on."""
+    if not (status := job.folder.status()).is_active:
+        raise InputError(f"The job {job.id} is not running: it has {status.state}.")
+    with writing(job.folder.stop_request):
+        job.folder.stop_request.touch()
+
+
+def resume(job: Job) -> Job:
+    with coordinating():
+        if (status := job.folder.status()).state not in ("stopped", "failed"):
+            raise InputError(f"The job {job.id} is {status.state}. Only a stopped or failed job can be resumed.")
+        return _launch(job.folder, status.created)
+
+
+def delete(job: Job, with_checkpoint: bool = False) -> None:
+    """Its checkpoint stays in the lists of encoders, unless `with_checkpoint`."""
+    with coordinating(), writing(job.folder.path):
+        if Job.read(job.folder.path).status.is_active:
+            raise InputError(f"The job {job.id} is still running. Stop it first.")
+        if with_checkpoint and is_listed(job):
+            Path(job.settings.out).unlink()
+        job.folder.status_file.unlink(missing_ok=True)
+    shutil.rmtree(job.folder.path, ignore_errors=True)
+
+
+def is_listed(job: Job) -> bool:
+    """Whether the encoder of this job's name is this job's result."""
+    out, result = Path(job.settings.out), job.folder.result
+    return job.settings.is_listed and out.exists() and result.exists() and filecmp.cmp(out, result, shallow=False)
+
+
+def _launch(folder: JobFolder, created: float) -> Job:
+    with coordinating():
+        settings, active = folder.settings(), [job for job in list_jobs() if job.status.is_active]
+        if len(active) >= MAX_ACTIVE:
+            raise InputError(f"{MAX_ACTIVE} jobs are already running or waiting, which is the limit.")
+        if any(job.settings.out == settings.out for job in active):
+            raise InputError(f"Another job is already making “{settings.name}”. Choose another name.")
+        if settings.is_listed and Path(settings.out).exists() and not folder.state.exists():
+            raise InputError(f"There is already an encoder called “{settings.name}”. Choose another name.")
+        folder.stop_request.unlink(missing_ok=True)
+        write_whole(folder.reserve, os.urandom(_RESERVE_BYTES))
+        folder.save_status(Status("queued", created))
+        process = subprocess.Popen(
+            [sys.executable, "-m", "fewshot.jobs.supervisor", str(folder.path)],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            cwd=Path(__file__).parents[2],  # so that it imports this copy of the package
+            env=os.environ | {"FEWSHOT_HOME": str(home()), "PYTHONIOENCODING": "utf-8:replace"},
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),  # Windows: a console of its own
+        )
+        assert process.stdout
+        with process.stdout:
+            holds_lock = process.stdout.readline()
+        threading.Thread(target=process.wait, daemon=True).start()
+        if not holds_lock:
+            raise FewshotError(f"The job's process didn't start. Try: {' '.join(map(str, process.args))}")  # type: ignore[arg-type]
+        return Job.read(folder.path)
+
+
+def _copy_images(path: Path, parts: Mapping[str, Labelled], progress: Progress | None) -> None:
+    """Numbers keep the members apart. The user's names are there only to be recognised in the log."""
+    items = [(part, *item) for part, data in parts.items() for item in zip(data.labels, data.photos, strict=True)]
+    if len(items) > MAX_COPIED_IMAGES:
+        raise InputError(
+            f"{len(items):,} images are over the limit of {MAX_COPIED_IMAGES:,} an upload. Train from a folder instead."
+        )
+    numbers = {label: number for number, label in enumerate(dict.fromkeys(label for _, label, _ in items))}
+    with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+        for index, (part, label, photo) in enumerate(counted(items, len(items), progress)):
+            try:
+                data = to_bytes(load_image(photo), "PNG") if photo.box else file_bytes(photo)
+            except InputError:
+                data = b""  # the trainer names it among the files that it passes over
+            names = (re.sub(r"[/\\]", "_", name)[-80:] for name in (label, photo.name))
+            archive.writestr(f"{part}/{numbers[label]} {next(names)}/{index} {next(names)}", data)

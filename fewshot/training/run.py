@@ -1,0 +1,145 @@
+"""A whole run: from its settings and folder to a checkpoint. Running it again in that folder resumes it."""
+
+import hashlib
+import shutil
+from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
+
+import torch
+from filelock import FileLock
+
+from fewshot.catalog import checkpoint_path
+from fewshot.encoders.checkpoint import Checkpoint
+from fewshot.encoders.encoder import Encoder, build_network
+from fewshot.splits import read_dataset
+from fewshot.storage import home
+from fewshot.training import store
+from fewshot.training.adaptation import Adaptation
+from fewshot.training.classes import divide, thin
+from fewshot.training.learner import Learner, Lesson
+from fewshot.training.loop import Loop
+from fewshot.training.recipes import RECIPES
+from fewshot.training.record import Metrics, Reporter, RunFolder
+from fewshot.training.setfeat import MappersOnly, WholeNetwork
+from fewshot.training.settings import Settings, checked, starting_card
+from fewshot.training.team import Team, assemble
+
+VALIDATION_SHARE = 0.25  # of the images that a cache has room for
+VALIDATION_IMAGES = {"cpu": 1600, "mps": 1600, "cuda": 10_000}
+_SHOWN_PROBLEMS = 50
+
+
+def train(folder: RunFolder) -> Metrics:
+    """Raises Stopped when the folder's stop request appears."""
+    settings = folder.settings()
+    with assemble(settings.devices) as team:
+        report = Reporter(folder, team.leads)
+        learner = prepare(settings, team, report)
+        Loop(learner, settings.stages(learner.card), team, report).run()
+        if team.leads:
+            _finish(learner, report)
+        team.agree(0)  # the others wait here for the leader
+        del learner  # Windows can't delete a file that is mapped
+    shutil.rmtree(folder.images, ignore_errors=True)
+    folder.state.unlink(missing_ok=True)
+    return report.metrics
+
+
+def train_in_place(settings: Settings) -> None:
+    """For torchrun, which does a job's part itself. The same settings find the same folder, and so resume."""
+    settings = checked(replace(settings, data=str(Path(settings.data).absolute())))
+    folder = RunFolder(home() / "runs" / hashlib.sha256(repr(settings).encode()).hexdigest()[:16])
+    folder.save_settings(settings)
+    train(folder)
+    shutil.rmtree(folder.path, ignore_errors=True)
+
+
+def prepare(settings: Settings, team: Team, report: Reporter) -> Learner:
+    """The learner, with its images read and its caches filled."""
+    folder, metrics = report.folder, report.metrics
+    kind: type[Learner] = {"adapt": Adaptation, "separate": MappersOnly}.get(settings.recipe, WholeNetwork)
+    if not team.leads:
+        team.agree(0)  # the leader goes first, so that a shared disk is filled once and with its progress shown
+    with FileLock(folder.path / "prepare.lock"):
+        if not folder.start.exists():
+            _starting_checkpoint(settings).save(folder.start)
+        download = partial(report.preparing, "Downloading the backbone")
+        start = Encoder(Checkpoint.load(folder.start), str(team.device), settings.precision, download)
+        if not store.is_written(folder.images / "train"):
+            _write_images(settings, start, kind.cached_bytes(start), report)
+    if team.leads:
+        team.agree(0)
+
+    lesson = Lesson(settings, start, store.Store(folder.images / "train"), store.Store(folder.images / "val"))
+    metrics.data = ", ".join(
+        f"{len(part):,} images of {len(part.classes):,} classes for {purpose}"
+        for part, purpose in ((lesson.train, "training"), (lesson.val, "validation"))
+    )
+    name = torch.cuda.get_device_name(team.device) if team.device.type == "cuda" else team.device.type.upper()
+    threads = f", {torch.get_num_threads()} thread(s)" * (team.device.type == "cpu")
+    metrics.hardware = f"{team.size} × {name}{threads}, {'bf16' if start.dtype == torch.bfloat16 else 'fp32'}"
+    report.log(f"{RECIPES[settings.recipe].title}: {start.name} on {metrics.hardware}\n{metrics.data}")
+    torch.manual_seed(settings.seed)
+    learner = kind(lesson)
+    learner.prepare(partial(report.preparing, "Running the frozen layers"))
+    return learner
+
+
+def _starting_checkpoint(settings: Settings) -> Checkpoint:
+    if RECIPES[settings.recipe].starts_from != "scratch":
+        return Checkpoint.load(checkpoint_path(settings.encoder))
+    torch.manual_seed(settings.seed)
+    card = starting_card(settings)
+    return Checkpoint(card, build_network(card).state_dict())
+
+
+def _write_images(settings: Settings, start: Encoder, cached_bytes: int, report: Reporter) -> None:
+    report.update("Finding the images")
+    train, val = divide(read_dataset(settings.data), settings.seed)
+    room = int(settings.memory * 1e9 / cached_bytes) if cached_bytes else None
+    most = VALIDATION_IMAGES[start.device.type]
+    val = thin(val, min(most, int(room * VALIDATION_SHARE)) if room else most, None, settings.seed)
+    train = thin(train, room - len(val.photos) if room else None, settings.per_class, settings.seed)
+    side = start.size if cached_bytes else store.crop_side(train, start.size)
+    problems = [*train.problems, *val.problems]
+    for name, purpose, data, size in (("val", "Validation", val, start.size), ("train", "Training", train, side)):
+        progress = partial(report.preparing, f"Reading the {purpose.lower()} images")
+        problems += store.write_store(report.folder.images / name, data, size, purpose, progress)
+    problems = list(dict.fromkeys(problems))
+    report.metrics.passed_over = len(problems)
+    for problem in problems[:_SHOWN_PROBLEMS]:
+        report.log(f"Passed over: {problem}")
+    if len(problems) > _SHOWN_PROBLEMS:
+        report.log(f"Passed over: {len(problems) - _SHOWN_PROBLEMS:,} more.")
+
+
+def _finish(learner: Learner, report: Reporter) -> None:
+    settings, metrics, start = learner.settings, report.metrics, learner.lesson.start.checkpoint
+    report.update("Saving the checkpoint")
+    result = start if metrics.kept_start else _described(learner, metrics)
+    if not (metrics.kept_start and settings.is_listed):  # a copy of the start would only clutter the lists
+        result.save(settings.out)
+        report.log(f"Saved {settings.out}")
+    metrics.seconds_left = None
+    report.update("Finished")
+    report.log(metrics.outcome())
+    result.save(report.folder.result)
+
+
+def _described(learner: Learner, metrics: Metrics) -> Checkpoint:
+    """The trained weights, with a card that says where they came from and how well they do."""
+    settings, trained, start = learner.settings, learner.checkpoint(), learner.lesson.start.card
+    chosen = {key: value for key, value in asdict(settings).items() if key not in ("data", "out", "encoder", "devices")}
+    origin = {key: start.origin[key] for key in ("backbone", "licence") if key in start.origin} | {
+        "data": f"{Path(settings.data).name}: {metrics.data}",
+        "recipe": settings.recipe,
+        "settings": chosen,
+        "hardware": metrics.hardware,
+        "seconds": round(metrics.seconds),
+    }
+    if start.origin:
+        origin["start"] = {"name": start.name, **start.origin}
+    validation = {"before": metrics.before, "after": metrics.best, "way": metrics.way, "shot": 1}
+    accuracy = {"validation": validation | {"metric": settings.metric}}
+    return Checkpoint(replace(trained.card, name=settings.name, origin=origin, accuracy=accuracy), trained.weights)
