@@ -9,6 +9,7 @@ DEFAULT_ENCODER = "dinov2-s"
 OFFLINE_ENCODER = "setfeat12"
 DEFAULT_METRIC = "sum-min"
 DEFAULT_TOP_M = 4
+DEFAULT_KEEP = 0.93  # the share of real members that "none of these" aims to keep
 
 ENCODERS = {
     "dinov2-s": "The best choice for most photos. Downloads 88 MB once.",
@@ -26,7 +27,11 @@ SET_METRICS = {
     "top-m": "Like sum-min, but only the best few views count.",
     "concat": "All views are joined into one long vector, and compared once.",
 }
-METRICS = SET_METRICS
+CROP_METRICS = {
+    "crop-mean": "The average of many random crops stands for the photo. Slower.",
+    "simplex": "Finds up to three objects in each photo and matches the closest pair. For cluttered photos. Slower.",
+}
+METRICS = SET_METRICS | CROP_METRICS
 
 
 def check_metric(metric: str) -> None:

@@ -1,13 +1,15 @@
 """A metric as the classifier and evaluation use it: images to features, examples to prototypes, and scores."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 from torch import Tensor
 
-from fewshot.catalog import DEFAULT_TOP_M, check_metric
+from fewshot.catalog import CROP_METRICS, DEFAULT_TOP_M, check_metric
 from fewshot.encoders.encoder import Encoder, Result, collect
 from fewshot.matching import Matcher, class_means
 from fewshot.progress import Progress
+from fewshot.simplex.settings import SimplexSettings
 from fewshot.sources import Source, as_photos
 
 
@@ -40,6 +42,11 @@ class Method:
         return matcher.scores(queries, self.metric, self.top_m)
 
 
-def make_method(encoder: Encoder, metric: str, top_m: int = DEFAULT_TOP_M) -> Method:
+def make_method(encoder: Encoder, metric: str, top_m: int = DEFAULT_TOP_M, simplex: Mapping[str, Any] | None = None) -> Method:
+    """`simplex` changes the encoder's `SimplexSettings`, for the metrics that use crops."""
     check_metric(metric)
+    if metric in CROP_METRICS:
+        from fewshot.simplex.metrics import CropMethod
+
+        return CropMethod(encoder, metric, SimplexSettings.for_encoder(encoder.card.tuning, **simplex or {}))
     return Method(encoder, metric, top_m)

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -22,6 +23,7 @@ from fewshot.matching import Rule
 from fewshot.progress import Progress, counted
 from fewshot.sources import Photo, Source, as_photos
 
+T = TypeVar("T")
 Result = Tensor | InputError
 
 
@@ -102,8 +104,8 @@ class Encoder:
         self,
         images: Iterable[Source],
         what: object,
-        decode: Callable[[Photo], Tensor],
-        compute: Callable[[list[Tensor]], Iterable[Tensor]],
+        decode: Callable[[Photo], T],
+        compute: Callable[[list[T]], Iterable[Tensor]],
         chunk: int | None = None,
     ) -> Iterator[Result]:
         """`compute` over the images that the cache lacks, a chunk at a time. `what` names the result.
@@ -117,7 +119,7 @@ class Encoder:
             except InputError as error:
                 return error
 
-        def prepare(photo: Photo) -> Result:
+        def prepare(photo: Photo) -> T | InputError:
             try:
                 return decode(photo)
             except InputError as error:
@@ -130,13 +132,14 @@ class Encoder:
             found = FEATURES.get([key for key in keys if isinstance(key, str)])
             todo = [index for index, key in enumerate(keys) if isinstance(key, str) and key not in found]
             decoded = dict(zip(todo, DECODERS.map(prepare, [photos[index] for index in todo]), strict=True))
-            inputs = {str(keys[index]): value for index, value in decoded.items() if isinstance(value, Tensor)}
+            inputs = {str(keys[index]): value for index, value in decoded.items() if not isinstance(value, InputError)}
+            faults = {index: value for index, value in decoded.items() if isinstance(value, InputError)}
             if inputs:
                 fresh = {key: value.clone() for key, value in zip(inputs, compute(list(inputs.values())), strict=True)}
                 FEATURES.put(fresh)
                 found |= fresh
             for index, key in enumerate(keys):
-                yield key if isinstance(key, InputError) else found[key] if key in found else decoded[index]
+                yield key if isinstance(key, InputError) else found[key] if key in found else faults[index]
 
 
 def collect(results: Iterable[Result], count: int, shape: tuple[int, ...], progress: Progress | None = None) -> Tensor:

@@ -26,6 +26,12 @@ class Patches(NamedTuple):
     detail: Tensor  # [images, patches, width]
 
 
+class Watched(Patches):
+    """Patches that note the last block's attention on them."""
+
+    attention: list[Tensor]
+
+
 class Frozen(nn.Module):
     """Holds pretrained tensors as buffers that move with the module but stay out of checkpoints."""
 
@@ -127,10 +133,11 @@ class Transformer(Frozen):
     ) -> Tensor:
         """One token per row of `inside`: [images, windows, width].
 
-        `steer(block, tokens, queries)` may replace the queries. `watch` collects each block's
+        `steer(block, tokens, queries)` may replace the queries. `watch` collects the last block's
         attention on the patches, [images, windows, patches].
         """
         count = inside.shape[0]
+        watch = patches.attention if isinstance(patches, Watched) else watch
         allowed = torch.cat([inside, torch.eye(count, device=inside.device) > 0], 1)
         bias = torch.where(allowed, 0.0, -torch.inf).to(self.start.dtype)
         tokens = self.start.expand(patches.detail.shape[0], count, -1)
@@ -139,7 +146,7 @@ class Transformer(Frozen):
             if steer:
                 queries = steer(index, tokens, queries)
             keys, values = torch.cat([patches.keys[index], keys], 2), torch.cat([patches.values[index], values], 2)
-            if watch is not None:
+            if watch is not None and index == len(self.blocks) - 1:
                 watch.append((queries @ keys.mT + bias).float().softmax(-1).mean(1)[..., :-count])
             tokens = block.finish(tokens, attend(queries, keys, values, bias))
         return self.norm(tokens)

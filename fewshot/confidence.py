@@ -1,0 +1,60 @@
+"""From scores to probabilities, and to "none of these". fewshot/calibration.py fits the coefficients.
+
+How far scores can be trusted depends on the task: on its number of classes and examples, and on how
+alike its classes are. Both models are linear in a few such terms.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fewshot.errors import InputError
+
+KEEP_LEVELS = (0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.925, 0.95, 0.975, 0.99, 0.999)
+MOST_CLASSES, MOST_SHOTS = 30, 10  # the models were fitted up to here, and are held level beyond
+
+
+def task_terms(likeness: Tensor, shots: Tensor, classes: int) -> Tensor:
+    """[..., 7] from the classes' likeness and a number of examples, which broadcast together."""
+    likeness, noise = torch.broadcast_tensors(likeness, 1 - 1 / shots.clamp(max=MOST_SHOTS))
+    one, crowd = torch.ones_like(likeness), 1 / min(classes, MOST_CLASSES)
+    return torch.stack([one, noise, one * crowd, likeness, likeness**2, likeness * noise, likeness * crowd], -1)
+
+
+@dataclass(frozen=True)
+class Calibration:
+    sharpness: list[float]  # the logarithm of what scores are multiplied by before the softmax
+    typical: list[float]  # the best score that a real member gets
+    spread: list[float]  # the logarithm of that score's deviation
+    cutoffs: list[float]  # in deviations from typical, the score that keeps each of KEEP_LEVELS of members
+
+    @classmethod
+    def of(cls, tuning: dict[str, Any], metric: str) -> "Calibration | None":
+        """A checkpoint's calibration. A crop metric that has none borrows that of concat, which it resembles."""
+        table = tuning.get("calibration", {})
+        fields = table.get(metric) or table.get("concat")
+        return cls(**fields) if fields else None
+
+    def scale(self, terms: Tensor) -> Tensor:
+        return (terms @ torch.tensor(self.sharpness)).exp()
+
+    def standing(self, best: Tensor, terms: Tensor) -> Tensor:
+        """How a best score compares with a real member's, in deviations."""
+        return (best - terms @ torch.tensor(self.typical)) / (terms @ torch.tensor(self.spread)).exp()
+
+    def cutoff(self, keep: float) -> float:
+        """The standing below which an image is "none of these", if that is to keep this share of members."""
+        check_keep(keep)
+        return -np.inf if keep == 1 else float(np.interp(keep, KEEP_LEVELS, self.cutoffs))
+
+
+# For a checkpoint that was never calibrated: a plain softmax, and nothing is refused.
+UNCALIBRATED = Calibration([3.0] + [0.0] * 6, [0.0] * 7, [0.0] * 7, [-2.0] * len(KEEP_LEVELS))
+
+
+def check_keep(keep: float) -> None:
+    if not KEEP_LEVELS[0] <= keep <= 1:
+        raise InputError(f"keep is the share of real members to keep, from {KEEP_LEVELS[0]} to 1, not {keep!r}.")

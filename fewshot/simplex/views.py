@@ -1,0 +1,62 @@
+"""A photo's crops and objects set against a task's classes."""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from fewshot.classifier import Classifier
+from fewshot.simplex.crops import encode_crops, working_copy
+from fewshot.simplex.metrics import CropMethod
+from fewshot.simplex.objects import Scene, find_scene
+from fewshot.simplex.solver import MAX_VERTICES
+from fewshot.sources import Source
+
+
+class Plane(NamedTuple):
+    """Points on the plane through three class centres, as in the paper's Figure 2."""
+
+    labels: list[str]
+    centres: Tensor  # [3, 2]
+    crops: Tensor  # [crops, 2]
+    vertices: Tensor  # [objects, 2]
+
+
+class Pairing(NamedTuple):
+    """Which object of a query is closest to which object of an example."""
+
+    query: Scene
+    query_object: int
+    example: Scene
+    example_object: int
+
+
+def _method(model: Classifier) -> CropMethod:
+    assert isinstance(model.method_, CropMethod), "needs a classifier fitted with simplex or crop-mean"
+    return model.method_
+
+
+def class_plane(model: Classifier, image: Source, scene: Scene) -> Plane:
+    """For the three classes that are nearest to any crop. `model` is fitted with crop-mean."""
+    method = _method(model)
+    features = encode_crops(method.encoder, [working_copy(method.encoder, image)], method.settings)[0].features
+    crops, vertices, centres = (
+        F.normalize(model.matcher_.place(points[:, None])[:, 0], dim=-1)
+        for points in (features, torch.stack([one.vertex for one in scene.objects]), model.judge_.prototypes[:, 0])
+    )
+    nearest = (crops @ centres.T).amax(0).topk(3).indices
+    centres = centres[nearest]
+    axes = torch.linalg.qr((centres[1:] - centres[0]).T).Q
+    places = ((points - centres.mean(0)) @ axes for points in (centres, crops, vertices))
+    return Plane(model.classes_[nearest].tolist(), *places)
+
+
+def pair_objects(model: Classifier, query: Source, example: Source) -> Pairing:
+    """`model` is fitted with simplex."""
+    method = _method(model)
+    one, other = (find_scene(method.encoder, image, method.settings) for image in (query, example))
+    cosines = model.matcher_.against(method.vectors(other)[None]).similarities(method.vectors(one)[None])[0, 0]
+    cosines = cosines[-MAX_VERTICES:, -MAX_VERTICES:][: len(one.objects), : len(other.objects)]
+    row, column = divmod(int(cosines.argmax()), len(other.objects))
+    return Pairing(one, row, other, column)
