@@ -2,7 +2,6 @@
 
 import time
 
-import numpy as np
 from sklearn.manifold import trustworthiness
 
 import fewshot
@@ -28,7 +27,7 @@ def main() -> None:
             start = time.perf_counter()
             places = layout(found.distances, kind)
             took = time.perf_counter() - start
-            trust = trustworthiness(np.array(found.distances), places, n_neighbors=10, metric="precomputed")
+            trust = trustworthiness(found.distances.numpy(), places, n_neighbors=10, metric="precomputed")
             row(f"{count:,}", kind, f"{measured:.1f}", f"{took:.1f}", f"{trust:.3f}")
 
 

@@ -98,7 +98,7 @@ def default_part(parts: Iterable[str]) -> str:
 
 
 def _read(name: str, lists: Lists, locate: Locate, folders: Callable[[], Found]) -> dict[str, Labelled]:
-    """The lists' parts or, if no list gives any image, the folders'."""
+    """The lists' parts or, with no list to go by, the folders'."""
     parts: dict[str, Labelled] = {}
     problems = []
     for list_name, read in lists.items():
@@ -109,11 +109,12 @@ def _read(name: str, lists: Lists, locate: Locate, folders: Callable[[], Found])
             parts[part] = _from_list(list_name, bytes(read()), locate)  # type: ignore[call-overload]
         except InputError as error:
             problems.append(str(error))
+    failed = bool(problems) and not parts
     if not parts:
         found = folders()
         problems += found.problems
         parts = _from_folders(found, problems)
-    if not parts or (problems and lists and len(set(parts.get("all", Labelled()).labels)) == 1):
+    if not parts or (failed and "all" in parts):  # without its list, a benchmark's parts would be mixed
         advice = f"{name} has no class folders with images in them. It needs a folder for each class, or a split list."
         raise InputError(" ".join([advice] * (not lists) + problems[:3]))
     for labelled in parts.values():

@@ -129,12 +129,12 @@ def _mistakes(episodes: Episodes, result: Result) -> None:
         st.success("No query was ever wrong. More classes in an episode make it harder.")
         return
     st.caption("The queries that go wrong most often. One that is always wrong may be in the wrong folder.")
-    grid = st.grid(min_column_width=150, border=True)
+    grid = st.grid(min_column_width=175, border=True)
     pictures.prefetch([episodes.data.photos[one.image] for one in found])
     for one in found:
         with grid.container(gap="xxsmall"):
             _photo(episodes, one.image, f":red-badge[wrong {one.wrong:,} of {one.asked:,}]")
-            st.caption(f"Mostly taken for {plain(one.taken_for)}", wrap=False)
+            st.caption(f"Mostly taken for {plain(one.taken_for)}")
             note = f"Opens episode {one.episode + 1:,} as the current task, and this photo's saliency."
             if st.button("See why", key=f"why_{one.image}", type="tertiary", help=note):
                 links.to_saliency(episodes.data.photos[one.image], _episode_task(episodes, result, one.episode))
@@ -148,7 +148,7 @@ def _harmful(episodes: Episodes, result: Result) -> None:
         "The accuracy that an episode loses with this example, against a usual one of its class. Such photos often "
         "show several things, or the wrong one. The figure is rough for an example that was drawn only a few times."
     )
-    grid = st.grid(min_column_width=150, border=True)
+    grid = st.grid(min_column_width=175, border=True)
     pictures.prefetch([episodes.data.photos[one.image] for one in found])
     for one in found:
         with grid.container(gap="xxsmall"):
@@ -164,7 +164,7 @@ def _photo(episodes: Episodes, image: int, badge: str) -> None:
     pictures.show(photo)
     st.markdown(f"**{plain(episodes.data.labels[image])}**", wrap=False)
     st.markdown(badge)
-    st.caption(plain(photo.name.replace("\\", "/").rpartition("/")[2]), wrap=False, help=plain(photo.name))
+    st.caption(plain(links.short_name(photo)), wrap=False, help=plain(photo.name))
 
 
 def _mappers(episodes: Episodes, result: Result) -> None:

@@ -1,4 +1,4 @@
-"""Going from a photo on one page to another page."""
+"""Naming a photo, and going from it to another page."""
 
 from typing import NoReturn
 
@@ -7,6 +7,11 @@ import streamlit as st
 from fewshot.sources import Photo
 from fewshot.tasks import Task
 from ui import state
+
+
+def short_name(photo: Photo) -> str:
+    """Without the folders, which data sets' photos have in their names."""
+    return photo.name.replace("\\", "/").rpartition("/")[2]
 
 
 def to_saliency(photo: Photo, task: Task | None = None) -> NoReturn:

@@ -12,7 +12,7 @@ from ui.text import chart_text
 _SHAPES = {QUERY: ("circle", 1.0), MISTAKE: ("x", 1.3), EXAMPLE: ("diamond", 1.5)}  # in drawing order
 _WEBGL_FROM = 1_500  # points
 _LEGEND_UP_TO = 64  # colours
-_NAMES_UP_TO = 30  # classes, written on the map
+_NAMES_UP_TO = 12  # classes, written on the map; a longer legend goes below it
 
 
 def draw(points: list[Point], places: np.ndarray, vector_names: list[str], by_mapper: bool) -> go.Figure:
@@ -48,20 +48,20 @@ def draw(points: list[Point], places: np.ndarray, vector_names: list[str], by_ma
     for group in order * listed:
         add([], QUERY, colours[group], name=chart_text(group[:24]), legendgroup=f"group {group}")
 
-    figure = go.Figure(traces)
-    if flat and not by_mapper and len(order) <= _NAMES_UP_TO:
+    figure, few = go.Figure(traces), len(order) <= _NAMES_UP_TO
+    if flat and few and not by_mapper:
         for group in order:
             own = places[np.array(groups) == group]
             x, y = float(np.median(own[:, 0])), float(np.quantile(own[:, 1], 0.85, method="higher"))
             figure.add_annotation(x=x, y=y, text=chart_text(group[:24]), showarrow=False, yshift=18)
     bare = {"showticklabels": False, "title": "", "zeroline": False}
     return figure.update_layout(
-        height=600,
+        height=600 if few else 760,
         margin=charts.MARGIN | {"t": 40},
         xaxis=bare | {"showgrid": False},
         yaxis=bare | {"showgrid": False, "scaleanchor": "x"},
         scene={f"{axis}axis": bare for axis in "xyz"},
-        legend={"tracegroupgap": 0},
+        legend={"tracegroupgap": 0} | ({} if few else {"orientation": "h", "y": 0, "yanchor": "top", "font_size": 11}),
         legend2={"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "itemclick": False, "itemdoubleclick": False},
     )
 

@@ -18,7 +18,7 @@ IMAGES, MAPPERS, VERTICES = "Images", "Mappers", "Vertices"
 
 _KINDS = {
     IMAGES: "A point is a photo, placed by its {metric} distance from every other.",
-    MAPPERS: "A point is one *mapper*'s view of a photo. Mappers that see different things form different clouds.",
+    MAPPERS: "A point is one *mapper*'s view of a photo. Colours mix where the mappers see the same things.",
     VERTICES: "A point is a *simplex vertex*: one of the one to three objects that are found in a photo.",
 }
 _LAYOUTS = {
@@ -142,26 +142,25 @@ def _explore(figure: object, found: "Points", names: list[str], dims: int, task:
 def _find(found: "Points", names: list[str], first: int) -> int:
     def describe(index: int) -> str:
         point = found.points[index]
-        return f"{point.item.photo.name[-40:]} ({_role(point, names)}) #{index + 1}"
+        return f"{links.short_name(point.item.photo)} ({_role(point, names)}) #{index + 1}"
 
     return st.selectbox("Or find a photo", range(len(found.points)), first, describe)
 
 
 def _role(point: "Point", names: list[str]) -> str:
-    verdict = {"Example": f"example of {point.label}", "Mistake": f"{point.label}, taken for {point.given}"}
-    vector = "" if point.vector is None else f"{names[point.vector]}; "
-    return vector + verdict.get(point.role, f"labelled {point.given}")
+    verdict = {"Example": f"Example of {point.label}", "Mistake": f"Mistake: {point.label}, taken for {point.given}"}
+    vector = "" if point.vector is None else f"{names[point.vector]} · "
+    return vector + verdict.get(point.role, f"Labelled {point.given}")
 
 
 def _one(found: "Points", index: int, names: list[str], task: Task | None) -> None:
     point = found.points[index]
-    left, right = st.columns(2, wrap=False)
+    st.markdown(f"**{plain(_role(point, names))}**")
+    left, right = st.columns(2)
     with left:
         pictures.show(point.item.photo)
     with right, st.container(gap="xsmall"):
-        role = _role(point, names)
-        st.markdown(f"**{plain(role[0].upper() + role[1:] if point.role != 'Mistake' else role)}**")
-        st.caption(plain(point.item.photo.name[-60:]))
+        st.caption(plain(links.short_name(point.item.photo)), help=plain(point.item.photo.name))
         _saliency_button(point, index, task)
     st.markdown("**Its nearest neighbours**", help="By the true distance, which the layout only approximates.")
     grid = st.grid(min_column_width=80, gap="xsmall")
@@ -189,6 +188,6 @@ def _opened(found: "Points", index: int, names: list[str], task: Task | None) ->
 
 
 def _saliency_button(point: "Point", index: int, task: Task | None) -> None:
-    note = task and "Opens a new task with this data's examples and this photo."
+    note = "Opens a new task with this data's examples and this photo." if task else None
     if st.button("Saliency", key=f"saliency_{index}", icon=":material/blur_on:", help=note):
         links.to_saliency(point.item.photo, task and replace(task, queries=[point.item] * (point.role != "Example")))

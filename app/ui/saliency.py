@@ -7,7 +7,7 @@ import streamlit as st
 from fewshot.catalog import DEFAULT_METRIC, SET_METRICS
 from fewshot.explain.techniques import SIGNED, TECHNIQUES
 from fewshot.sources import Photo
-from ui import models, pictures, state
+from ui import links, models, pictures, state
 from ui.text import plain
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ def show() -> None:
             key=f"technique_{default}",
             persist_state="session",
             width=190,
-            help="The first is the default: of the quick methods, it was measured as the most faithful.",
+            help="The first is the default: it did best in tests of how faithful the maps are.",
         )
         opacity = st.slider("Opacity", 0, 100, 60, 5, "%d%%", key="opacity", persist_state="session", width=130)
         download = st.container(width="content")
@@ -57,7 +57,7 @@ def show() -> None:
     margin = found.match.score - scores[model.classes_.tolist().index(rival)]
     maps.show_overall(lead, rival, model.metric, margin, None if technique in SIGNED else TECHNIQUES[default][0])
     maps.show_mappers()
-    title = f"{photo.name} as {label}: {encoder.name}, {model.metric}, {TECHNIQUES[technique][0]}"
+    title = f"{links.short_name(photo)} as {label}: {encoder.name}, {model.metric}, {TECHNIQUES[technique][0]}"
     download.download_button(
         "PNG", lambda: maps.sheet(title), "saliency.png", "image/png", icon=":material/download:", on_click="ignore"
     )
@@ -106,6 +106,8 @@ def _photo_list(photos: list[Photo]) -> None:
     for index, photo in enumerate(shown):
         with grid.container(gap="xxsmall"):
             pictures.show(photo)
-            if st.button(plain(photo.name[-18:]), key=f"explain_{index}", width="stretch", type="tertiary"):
+            if st.button(
+                plain(links.short_name(photo)[-18:]), key=f"explain_{index}", width="stretch", type="tertiary"
+            ):
                 _select(photo)
                 st.rerun()

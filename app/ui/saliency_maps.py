@@ -12,6 +12,7 @@ from fewshot.explain import heatmaps
 from fewshot.explain.saliency import MAP_SIDE, Explanation
 from fewshot.images import preview, to_bytes
 from fewshot.sources import Photo
+from ui.links import short_name
 from ui.text import plain
 
 _IN_A_ROW = 4
@@ -47,7 +48,7 @@ class Maps:
         with first.container(gap="xxsmall"):
             st.markdown("**The photo**")
             _picture(self.images[self.photo], self.photo.name)
-            st.caption(plain(self.photo.name), wrap=False)
+            st.caption(plain(short_name(self.photo)), wrap=False)
         with second.container(gap="xxsmall"):
             st.markdown(f"**Why {plain(label)}**", wrap=False)
             self._map(self.photo, self.found.combined, f"All mappers, score {score:.3f}")
@@ -98,12 +99,12 @@ class Maps:
         partner, example = int(found.match.partners[mapper]), self.examples[found.examples[mapper]]
         weight = f":blue-badge[{share:.0%} of the score]" if share else ":gray-badge[not counted]"
         st.markdown(f"**{name}** {value:.2f} {weight}")
-        left, right = st.columns(2, gap="xxsmall", wrap=False)
+        left, right = st.columns(2, gap="xxsmall")
         with left:
             self._map(self.photo, found.maps[mapper], f"{name}: {value:.2f}, {share:.0%} of the score", mapper)
         with right:
             self._map(example, found.example_maps[mapper], f"matched {self.names[partner]} of {example.name}", partner)
-        st.caption(f"Matched *{self.names[partner]}* of {plain(example.name)}", wrap=False)
+        st.caption(f"Matched *{self.names[partner]}* of {plain(short_name(example))}")
 
     def _map(self, photo: Photo, heat: Tensor, caption: str, mapper: int = 0, signed: bool = False) -> None:
         window = self.windows[mapper] if self.windows else None

@@ -72,14 +72,13 @@ def attribute(
         raw = _TECHNIQUES[technique](encoder, pixels[None] / 255, terms)
         for _ in counted(terms.mappers, len(terms.mappers), progress):
             with encoder.lock:  # a term at a time, so that other browsers get their turn
-                parts = next(raw).detach().float().cpu()
-            parts = blurred(parts, SMOOTHING) * parts[0].numel()
-            whole = (parts if signed else parts.relu()).sum(0)
-            maps.append(F.interpolate(whole[None, None], encoder.size, mode="bicubic")[0, 0])
+                cells = next(raw).detach().float().cpu()
+            smooth = blurred(cells, SMOOTHING) * cells.numel()
+            maps.append(F.interpolate(smooth[None], encoder.size, mode="bicubic")[0, 0])
     return torch.stack(maps) if signed else torch.stack(maps).relu()
 
 
-# Each technique yields, for each term, [parts, height, width]. Parts, such as attention heads, add up.
+# Each technique yields, for each term, [1, height, width] at whatever size it works.
 
 
 class _OnePass:
@@ -135,7 +134,6 @@ class _Layer:
 
     features: Tensor  # [1, channels, height, width]
     read: Callable[[Tensor], Tensor]
-    part: int  # channels in a part
 
 
 def _layers(encoder: Encoder, pixels: Tensor) -> Sequence[_Layer]:
@@ -148,7 +146,7 @@ def _layers(encoder: Encoder, pixels: Tensor) -> Sequence[_Layer]:
             def read(features: Tensor) -> Tensor:
                 return network.read([*maps[:block], features, *maps[block + 1 :]])
 
-            return _Layer(maps[block].clone(), read, maps[block].shape[1])
+            return _Layer(maps[block].clone(), read)
 
         layers = {block: layer(block) for block in set(network.mapper_blocks)}
         return [layers[block] for block in network.mapper_blocks]
@@ -160,7 +158,7 @@ def _layers(encoder: Encoder, pixels: Tensor) -> Sequence[_Layer]:
         return network.read(Patches(patches.keys, [v.unflatten(1, (-1, HEAD_DIM)).mT for v in values], detail.mT))
 
     stacked = torch.cat([*(values.mT.flatten(1, 2) for values in patches.values), patches.detail.mT], 1)
-    return [_Layer(stacked.unflatten(2, (network.transformer.side, -1)), read_windows, HEAD_DIM)] * encoder.mappers
+    return [_Layer(stacked.unflatten(2, (network.transformer.side, -1)), read_windows)] * encoder.mappers
 
 
 def _hirescam(encoder: Encoder, pixels: Tensor, terms: Terms) -> Iterator[Tensor]:
@@ -172,7 +170,7 @@ def _hirescam(encoder: Encoder, pixels: Tensor, terms: Terms) -> Iterator[Tensor
             methods[layer.read] = InputXGradient(lambda features, read=layer.read: terms(read(features)))
             methods[layer.read].gradient_func = _OnePass()
         products = methods[layer.read].attribute(layer.features.requires_grad_(), target=term)
-        yield products[0].float().unflatten(0, (-1, layer.part)).sum(1)
+        yield products.float().sum(1)
 
 
 def _grad_cam(encoder: Encoder, pixels: Tensor, terms: Terms) -> Iterator[Tensor]:

@@ -12,7 +12,7 @@ TECHNIQUES = {
 }
 SIGNED = ("hirescam", "grad-cam", "integrated-gradients")  # these tell evidence for from evidence against
 
-# For each family of encoder, the most faithful of those that are quick: see benchmarks/saliency.py.
+# For each family of encoder, the quick one that does best at both blurring and pointing: see benchmarks/saliency.py.
 DEFAULTS = {"dinov2": "hirescam", "setfeat": "integrated-gradients"}
 
 

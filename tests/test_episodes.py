@@ -1,0 +1,189 @@
+import csv
+import io
+import json
+import shutil
+from types import SimpleNamespace
+
+import pytest
+import torch
+import torch.nn.functional as F
+from hypothesis import given
+from hypothesis import strategies as st
+
+import fewshot
+from fewshot import episodes as drawing
+from fewshot.catalog import SET_METRICS
+from fewshot.episodes import draw_episodes, episode_accuracies, episode_predictions, episode_scores
+from fewshot.errors import InputError
+from fewshot.evaluation import export, findings
+from fewshot.evaluation.plan import Plan, usable
+from fewshot.evaluation.run import Episodes, Estimate, Result, evaluate, study_mappers
+from fewshot.matching import PAPER_RULE, Rule
+from fewshot.methods import Method, make_method
+from fewshot.sources import as_photo
+from fewshot.splits import Labelled
+from fewshot.tasks import Settings, sample_task
+from helpers import EXAMPLES, THINGS, noise, run_cli, saved
+
+LABELS = torch.arange(6).repeat_interleave(10)
+RULE = Rule(whole_weight=9, centring=0.7, detail_dim=64, detail_gain=6)
+
+
+def method_for(features, metric="sum-min", rule=PAPER_RULE, top_m=2):
+    mappers, dim = features.shape[1:]
+    encoder = SimpleNamespace(rule=rule, mappers=mappers, dim=dim, mapper_names=list(map(str, range(mappers))))
+    return Method(encoder, metric, top_m)
+
+
+def clustered(mappers, dim, seed=0):
+    """Classes that overlap, so that many queries are close calls."""
+    generator = torch.Generator().manual_seed(seed)
+    centres = torch.randn(6, 1, dim, generator=generator)
+    return 0.5 + 0.15 * centres[LABELS] + torch.randn(60, mappers, dim, generator=generator)
+
+
+@pytest.fixture(scope="module")
+def samples():
+    return usable(Labelled.from_task(sample_task()))
+
+
+@given(st.lists(st.integers(4, 9), min_size=3, max_size=7), st.integers(2, 3), st.integers(2, 4), st.integers(0, 99))
+def test_an_episode_has_different_classes_and_images_and_ignores_later_ones(sizes, way, size, seed):
+    labels = torch.arange(len(sizes)).repeat_interleave(torch.tensor(sizes)).roll(2)
+    drawn = draw_episodes(labels, way, size, 20, seed)
+    assert (labels[drawn] == labels[drawn[..., :1]]).all()
+    assert all(len(one.unique()) == way * size and len(labels[one].unique()) == way for one in drawn)
+    assert torch.equal(drawn[:7], draw_episodes(labels, way, size, 7, seed))
+    assert not torch.equal(drawn, draw_episodes(labels, way, size, 20, seed + 1))
+
+
+def test_every_image_is_as_likely_in_every_place():
+    for place in draw_episodes(LABELS, 3, 4, 30_000).flatten(1).T:
+        assert (place.bincount(minlength=60) - 500).abs().max() < 110  # five standard deviations
+
+
+@pytest.mark.parametrize("metric", SET_METRICS)
+@pytest.mark.parametrize("shot", [1, 5])
+def test_one_mapper_predicts_as_easyfsl_prototypical_networks(metric, shot):
+    from easyfsl.methods import PrototypicalNetworks
+
+    features, drawn = F.normalize(clustered(1, 32), dim=-1), draw_episodes(LABELS, 5, 10, 40)
+    theirs = PrototypicalNetworks(feature_normalization=2)
+    for episode, ours in zip(
+        drawn, episode_predictions(method_for(features, metric), features, drawn, shot), strict=True
+    ):
+        theirs.process_support_set(features[episode[:, :shot].flatten(), 0], torch.arange(5).repeat_interleave(shot))
+        # Its distance ranks as a cosine once the prototypes have unit length, as with one shot they do already.
+        if shot > 1:
+            theirs.prototypes = F.normalize(theirs.prototypes, dim=-1)
+        assert theirs(features[episode[:, shot:].flatten(), 0]).argmax(1).tolist() == ours.flatten().tolist()
+
+
+@given(st.sampled_from(list(SET_METRICS)), st.sampled_from([PAPER_RULE, RULE]), st.integers(1, 4), st.integers(1, 3))
+@pytest.mark.parametrize("precision", ["bf16", "fp32"])
+def test_the_quick_path_picks_the_best_score(precision, metric, rule, mappers, shot):
+    features, drawn = clustered(mappers, 256, shot), draw_episodes(LABELS, 4, 9, 30)
+    method = method_for(features, metric, rule)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FEWSHOT_PRECISION", precision)
+        chosen = episode_predictions(method, features, drawn, shot).long()
+    scores = torch.cat(list(episode_scores(method, features, drawn, shot)))
+    assert (scores.amax(-1) - scores.gather(-1, chosen[..., None])[..., 0]).max() < 1e-6
+
+
+def test_the_top_m_curve_is_top_m_however_an_episode_is_cut_up(monkeypatch):
+    features, drawn = clustered(4, 128), draw_episodes(LABELS, 3, 8, 12)
+    methods = [method_for(features, "top-m", RULE, m) for m in range(1, 5)]
+    expected = [float(episode_accuracies(method, features, drawn, 1).mean()) for method in methods]
+    monkeypatch.setattr(drawing, "_SCORED_AT_ONCE", 5 * 4 * 128)
+    study = study_mappers(methods[0], features, drawn, 1)
+    assert [one.mean for one in study.top_m] == pytest.approx(expected)
+    assert float(episode_accuracies(methods[2], features, drawn, 1).mean()) == expected[2]
+    assert study.matches.sum(1).tolist() == pytest.approx([1] * 4)
+
+
+def test_intervals_by_hand():
+    assert Estimate.of(torch.tensor([0.0, 1, 0, 1])) == pytest.approx((0.5, 1.96 * (1 / 3) ** 0.5 / 2))
+    assert Estimate.of(torch.tensor([0.25])).percent() == "25.00"
+
+
+@pytest.mark.parametrize("metric", ["sum-min", "concat", "simplex"])
+def test_an_episode_opened_as_a_task_gets_the_same_answers(dino, samples, metric):
+    episodes = Episodes(samples, Plan(3, 2, 2, 1, seed=3))
+    [result] = evaluate(episodes, [("dinov2-s", make_method(dino, metric, simplex={"crops": 4}))])
+    task = episodes.task(0, Settings(metric=metric, simplex={"crops": 4}))
+    answers = fewshot.Classifier.from_task(task, dino).predict([item.photo for item in task.queries])
+    assert answers.tolist() == [task.classes[given] for given in result.predictions.flatten()]
+
+
+def test_each_image_is_encoded_once_for_all_metrics(small, samples, monkeypatch):
+    seen, stream = [], small.stream
+    monkeypatch.setattr(small, "stream", lambda photos: seen.extend(photos) or stream(photos))
+    episodes = Episodes(samples, Plan(2, 1, 1, 3))
+    first, second = evaluate(episodes, [("small", make_method(small, metric)) for metric in ("sum-min", "min-min")])
+    assert len(seen) == len(set(seen)) == len(episodes.images.unique())
+    assert second.minus(first).mean == pytest.approx(second.accuracy.mean - first.accuracy.mean)
+
+
+def test_copies_and_bad_files_are_named_and_left_out():
+    files = {"a": saved(noise(0)), "copy": saved(noise(0)), "bad": b"no", "b": saved(noise(1)), "far": saved(noise(0))}
+    kept = usable(Labelled([as_photo(data, name) for name, data in files.items()], list("xxxyy")))
+    assert [photo.name for photo in kept.photos] == ["a", "b"]
+    assert [problem.split(":")[0] for problem in kept.problems] == ["copy", "bad", "far"]
+    assert "a copy of a (class “x”)" in kept.problems[2]
+
+
+def test_a_small_class_is_named_or_left_out():
+    data = Labelled([None] * 8, list("aaabbbcc"))
+    with pytest.raises(InputError, match=r"needs 3 different images.*“c” has 2"):
+        Plan(2, 1, 2).fit(data)
+    assert Plan(2, 1, 2).fit(data, skip_small=True).labels == list("aaabbb")
+    with pytest.raises(InputError, match="needs 3 classes, but the data has 2"):
+        Plan(3, 1, 2).fit(data, skip_small=True)
+
+
+@pytest.mark.parametrize("numbers", [{"episodes": 100_001}, {"way": 1}, {"seed": -1}, {"way": 200, "episodes": 99_999}])
+def test_limits(numbers):
+    with pytest.raises(InputError, match=r"is from|over the limit"):
+        Plan(**numbers)
+
+
+def test_a_misfiled_image_is_the_top_mistake_and_the_most_harmful_example():
+    features = F.one_hot(LABELS).float()[:, None] + 0.01 * clustered(1, 6)
+    features[13] = features[45]
+    names = [f"={label}" for label in LABELS.tolist()]
+    episodes = Episodes(Labelled([as_photo(b"", str(n)) for n in range(60)], names), Plan(6, 1, 4, 200))
+    result = Result("e", "sum-min", 1, episode_predictions(method_for(features), features, episodes.images, 1), None)
+
+    mistake, harm = findings.mistakes(episodes, result)[0], findings.harmful_examples(episodes, result)[0]
+    assert (mistake.image, mistake.taken_for, mistake.wrong) == (13, "=4", mistake.asked)
+    assert 13 in episodes.images[mistake.episode, :, 1:]
+    assert harm.image == 13 and 13 in episodes.images[harm.episode, :, 0]
+    counts, by_class = (
+        findings.confusion(episodes, result, episodes.classes),
+        findings.class_accuracies(episodes, result),
+    )
+    assert counts.sum(1).tolist() == [800] * 6 and counts[1, 4] >= mistake.wrong
+    assert next(iter(by_class)) == "=1" and by_class["=1"][0].mean == pytest.approx(int(counts[1, 1]) / 800)
+    exported = export.to_csv(export.class_table(episodes, [result])).decode("utf-8-sig")
+    assert next(csv.DictReader(io.StringIO(exported)))["class"] == "'=1"
+    assert len(export.episode_table(episodes, [result])[1]) == 200
+
+
+def test_the_command_compares_metrics_and_passes_over_a_bad_file(tmp_path):
+    data = shutil.copytree(THINGS / "queries", tmp_path / "data" / "test")
+    (data / "fish" / "broken.jpg").write_bytes(EXAMPLES[0].read_bytes()[:200])
+    options = ["--queries", 2, "--episodes", 30, "--encoder", "setfeat4-64", "--metric", "sum-min", "--metric", "top-m"]
+    done = run_cli("evaluate", data.parent, *options, "--json")
+    assert done.returncode == 0 and "broken.jpg" in done.stderr
+    first, second = json.loads(done.stdout)["results"]
+    assert first["accuracy"] > 0.2 and first["ci95"] > 0
+    assert second["difference"] == pytest.approx(second["accuracy"] - first["accuracy"], abs=1e-5)
+    assert sum(map(sum, first["confusion"])) == 30 * 5 * 2
+    assert first["mappers"]["top_m"][3]["accuracy"] == pytest.approx(second["accuracy"], abs=0.01)
+
+
+def test_the_command_names_a_small_class_before_it_loads_torch():
+    done = run_cli("evaluate", THINGS / "queries", PYTHONPROFILEIMPORTTIME="1")
+    assert done.returncode == 2 and "“bird” has" in done.stderr
+    assert " torch\n" not in done.stderr

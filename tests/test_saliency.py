@@ -1,0 +1,130 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+import fewshot
+from fewshot.catalog import SET_METRICS
+from fewshot.encoders import Encoder
+from fewshot.encoders.checkpoint import Checkpoint
+from fewshot.encoders.encoder import build_network
+from fewshot.encoders.setfeat import new_card
+from fewshot.errors import InputError
+from fewshot.explain import attribution, heatmaps
+from fewshot.explain.saliency import contrast, explain, match_with, term_maps
+from fewshot.explain.techniques import TECHNIQUES
+from helpers import EXAMPLES, QUERIES, labels_of
+
+BIRD, FISH = (next(path for path in QUERIES if path.parent.name == name) for name in ("bird", "fish"))
+
+
+def fitted(encoder, metric="sum-min", examples=EXAMPLES):
+    return fewshot.Classifier(encoder, metric).fit(examples, labels_of(examples))
+
+
+def side_by_side(left, right):
+    scene = Image.new("RGB", (400, 200))
+    for path, x in ((left, 0), (right, 200)):
+        scene.paste(fewshot.load_image(path).resize((200, 200)), (x, 0))
+    return scene
+
+
+@pytest.mark.parametrize("metric", SET_METRICS)
+def test_the_terms_add_up_to_the_classifiers_score(dino, metric):
+    model = fitted(dino, metric)
+    scores = [match_with(model, BIRD, label).score for label in model.classes_]
+    assert scores == pytest.approx(model.decision_function([BIRD])[0].tolist(), abs=1e-5)
+
+
+@pytest.mark.parametrize("technique", TECHNIQUES)
+@pytest.mark.parametrize("family", ["small", "dino"])
+def test_every_technique_gives_a_map_per_mapper_in_the_photos_shape(request, monkeypatch, family, technique):
+    monkeypatch.setattr(attribution, "NOISY_COPIES", 2)
+    monkeypatch.setattr(attribution, "STEPS", 2)
+    steps = []
+    with torch.inference_mode():
+        maps = fewshot.mapper_saliency(
+            request.getfixturevalue(family),
+            side_by_side(BIRD, FISH),
+            BIRD,
+            technique=technique,
+            progress=lambda *amounts: steps.append(amounts),
+        )
+    assert maps.shape == (10, 200, 400) and steps[-1] == (10, 10)
+    assert maps.min() >= 0 and maps.isfinite().all() and heatmaps.has_signal(maps.sum(0))
+
+
+def test_the_gradient_is_autograds(small):
+    paired = match_with(fitted(small), BIRD, "bird").terms
+    pixels = (small.pixels(BIRD)[None] / 255).requires_grad_()
+    paired(small.network(small.normalise(pixels)))[0, 7].backward()
+    expected = attribution.blurred(pixels.grad[0].abs().amax(0), attribution.SMOOTHING) * small.size**2
+    torch.testing.assert_close(term_maps(small, BIRD, paired, "gradient")[7], expected, rtol=0.02, atol=1e-4)
+
+
+def test_integrated_gradients_add_up_to_the_terms_rise_from_the_blurred_photo(small, monkeypatch):
+    monkeypatch.setattr(attribution, "STEPS", 16)
+    paired, pixels = match_with(fitted(small), BIRD, "bird").terms, small.pixels(BIRD)[None] / 255
+    sharp, blurred = paired(small.run(torch.cat([pixels, attribution.blurred(pixels)])))
+    totals = term_maps(small, BIRD, paired, "integrated-gradients", signed=True).mean((1, 2))
+    torch.testing.assert_close(totals, sharp - blurred, atol=0.05, rtol=0.1)
+
+
+def test_the_map_follows_the_class_that_is_asked_about(dino):
+    model, scene, half = fitted(dino), side_by_side(BIRD, FISH), dino.size // 2
+    bird, fish = (explain(model, scene, label, EXAMPLES).combined for label in ("bird", "fish"))
+    assert bird[:, :half].sum() > bird[:, half:].sum() and fish[:, :half].sum() < fish[:, half:].sum()
+    lead = contrast(model, scene, "bird", "fish", "attention")
+    assert lead[:, :half].sum() > 0 > lead[:, half:].sum()
+
+
+def test_a_windows_map_stays_in_its_window(dino):
+    top_left = fewshot.mapper_saliency(dino, side_by_side(BIRD, FISH), EXAMPLES[0])[1]
+    assert top_left[:140, :280].sum() > 0.97 * top_left.sum()
+
+
+def test_an_example_matches_itself_among_several(small):
+    examples = [*EXAMPLES, BIRD]
+    found = explain(fitted(small, "match-sum", examples), BIRD, "bird", examples)
+    assert found.examples == [len(EXAMPLES)] * 10
+    assert found.example_maps.shape == found.maps.shape
+
+
+@pytest.mark.parametrize(("name", "layout", "count"), [("conv4-64", None, 1), ("setfeat4-64", (2, 0, 0, 0), 2)])
+def test_other_layouts(name, layout, count):
+    card = new_card(name, layout)
+    encoder = Encoder(Checkpoint(card, build_network(card).state_dict()))
+    for technique in TECHNIQUES:
+        assert len(fewshot.mapper_saliency(encoder, BIRD, FISH, technique=technique)) == count
+
+
+def test_a_blank_photo_has_no_signal_and_is_drawn_without_a_map(small):
+    blank = Image.new("RGB", (30, 20), "red")
+    maps = fewshot.mapper_saliency(small, blank, BIRD)
+    assert not any(map(heatmaps.has_signal, [*maps, torch.ones(4, 4)]))
+    assert len(heatmaps.overlay(blank, maps[0]).getcolors()) == 1
+
+
+def test_the_overlay_uses_the_legends_colours():
+    photo, ramp = Image.new("RGB", (256, 4), "red"), torch.linspace(0, 3, 256).expand(4, -1)
+    assert np.array_equal(heatmaps.overlay(photo, ramp, 1), heatmaps.legend(size=(256, 4)))
+    assert np.array_equal(heatmaps.overlay(photo, ramp, 0), photo)
+
+
+def test_threads_that_ask_at_once_get_their_own_maps(small):
+    def ask(case):
+        return fewshot.mapper_saliency(small, case[0], EXAMPLES[0], technique=case[1])
+
+    cases = [(BIRD, "grad-cam"), (FISH, "grad-cam"), (BIRD, "smoothgrad"), (FISH, "hirescam")]
+    alone = list(map(ask, cases))
+    with ThreadPoolExecutor(4) as pool:
+        torch.testing.assert_close(list(pool.map(ask, cases)), alone)
+
+
+def test_bad_requests_are_named(small):
+    with pytest.raises(InputError, match="no saliency method 'lime'"):
+        fewshot.mapper_saliency(small, BIRD, FISH, technique="lime")
+    with pytest.raises(InputError, match="no class 'cat'"):
+        explain(fitted(small), BIRD, "cat", EXAMPLES)
