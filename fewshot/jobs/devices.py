@@ -16,8 +16,9 @@ class Device(NamedTuple):
     free: int  # bytes
     total: int
 
-    def __str__(self) -> str:
-        return f"{self.id}: {self.name}, {self.free / 1e9:.0f} of {self.total / 1e9:.0f} GB free"
+    @property
+    def details(self) -> str:
+        return f"{self.name}, {self.free / 1e9:.0f} of {self.total / 1e9:.0f} GB free"
 
 
 def processor() -> Device:

@@ -116,7 +116,7 @@ class Job:
             return f"{self.status.cause} {self.status.advice}"
         if state == "finished":
             return metrics.outcome()
-        place = metrics.doing + f", {metrics.done:,} of {metrics.total:,}" * bool(metrics.total)
+        place = metrics.place()
         if state == "stopped":
             return f"Stopped at: {place}."
         if metrics.images_per_second and metrics.seconds_left is not None:

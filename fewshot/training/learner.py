@@ -21,6 +21,10 @@ VALIDATION_EPISODES = 2000
 VALIDATION_QUERIES = 5  # a class
 
 
+def precision_of(encoder: Encoder) -> str:
+    return "bf16" if encoder.dtype == torch.bfloat16 else "fp32"
+
+
 @dataclass
 class Lesson:
     """`start` is the checkpoint that training begins from, ready for inference on the training device."""

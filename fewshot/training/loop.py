@@ -35,7 +35,7 @@ class Loop:
         self.sizes = [batch_size(self.labels, stage, team.size) * team.size for stage in stages]
         self.starts = [0, *accumulate(self.lengths)]
         self.metrics.stages = [(start, stage.name) for start, stage in zip(self.starts, stages, strict=False)]
-        self.metrics.way = learner.way
+        self.metrics.way, self.metrics.steps = learner.way, self.starts[-1]
         self.step = 0  # over all stages
         self.best: dict[str, Tensor] = {}
         self._saved = time.monotonic()

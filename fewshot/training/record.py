@@ -25,12 +25,16 @@ class Metrics:
     data: str = ""
     passed_over: int = 0  # files and classes; the log names them
     way: int = 5
+    steps: int = 0  # of the whole run
     stages: list[tuple[int, str]] = field(default_factory=list)  # the step at which each begins
     losses: list[tuple[int, float]] = field(default_factory=list)
     accuracies: list[tuple[int, float]] = field(default_factory=list)
     before: float | None = None
     best: float | None = None
     kept_start: bool = False
+
+    def place(self) -> str:
+        return self.doing + f", {self.done:,} of {self.total:,}" * bool(self.total)
 
     def outcome(self) -> str:
         """A sentence on a finished run."""
@@ -56,9 +60,8 @@ class RunFolder:
     def settings(self) -> Settings:
         with reading("run", str(self._settings)):
             fields = parse_record("run", VERSION, self._settings.read_bytes(), str(self._settings))
-            return Settings(
-                **{key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()}
-            )
+            fields |= {key: tuple(value) for key, value in fields.items() if isinstance(value, list)}
+            return Settings(**fields)
 
     def save_metrics(self, metrics: Metrics) -> None:
         write_whole(self._metrics, dump_record("metrics", VERSION, asdict(metrics)).encode())

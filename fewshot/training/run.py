@@ -9,6 +9,7 @@ from pathlib import Path
 import torch
 from filelock import FileLock
 
+from fewshot.calibration import calibrate
 from fewshot.catalog import checkpoint_path
 from fewshot.encoders.checkpoint import Checkpoint
 from fewshot.encoders.encoder import Encoder, build_network
@@ -17,7 +18,7 @@ from fewshot.storage import home
 from fewshot.training import store
 from fewshot.training.adaptation import Adaptation
 from fewshot.training.classes import divide, thin
-from fewshot.training.learner import Learner, Lesson
+from fewshot.training.learner import Learner, Lesson, precision_of
 from fewshot.training.loop import Loop
 from fewshot.training.recipes import RECIPES
 from fewshot.training.record import Metrics, Reporter, RunFolder
@@ -27,7 +28,9 @@ from fewshot.training.team import Team, assemble
 
 VALIDATION_SHARE = 0.25  # of the images that a cache has room for
 VALIDATION_IMAGES = {"cpu": 1600, "mps": 1600, "cuda": 10_000}
+CALIBRATION_IMAGES = 300
 _SHOWN_PROBLEMS = 50
+_LEARNERS: dict[str, type[Adaptation | MappersOnly | WholeNetwork]] = {"adapt": Adaptation, "separate": MappersOnly}
 
 
 def train(folder: RunFolder) -> Metrics:
@@ -58,7 +61,7 @@ def train_in_place(settings: Settings) -> None:
 def prepare(settings: Settings, team: Team, report: Reporter) -> Learner:
     """The learner, with its images read and its caches filled."""
     folder, metrics = report.folder, report.metrics
-    kind: type[Learner] = {"adapt": Adaptation, "separate": MappersOnly}.get(settings.recipe, WholeNetwork)
+    kind = _LEARNERS.get(settings.recipe, WholeNetwork)
     if not team.leads:
         team.agree(0)  # the leader goes first, so that a shared disk is filled once and with its progress shown
     with FileLock(folder.path / "prepare.lock"):
@@ -77,8 +80,9 @@ def prepare(settings: Settings, team: Team, report: Reporter) -> Learner:
         for part, purpose in ((lesson.train, "training"), (lesson.val, "validation"))
     )
     name = torch.cuda.get_device_name(team.device) if team.device.type == "cuda" else team.device.type.upper()
-    threads = f", {torch.get_num_threads()} thread(s)" * (team.device.type == "cpu")
-    metrics.hardware = f"{team.size} × {name}{threads}, {'bf16' if start.dtype == torch.bfloat16 else 'fp32'}"
+    if team.device.type == "cpu":
+        name += f", {(threads := torch.get_num_threads())} thread{'s' * (threads > 1)}"
+    metrics.hardware = f"{team.size} × " * (team.size > 1) + f"{name}, {precision_of(start)}"
     report.log(f"{RECIPES[settings.recipe].title}: {start.name} on {metrics.hardware}\n{metrics.data}")
     torch.manual_seed(settings.seed)
     learner = kind(lesson)
@@ -116,8 +120,8 @@ def _write_images(settings: Settings, start: Encoder, cached_bytes: int, report:
 
 def _finish(learner: Learner, report: Reporter) -> None:
     settings, metrics, start = learner.settings, report.metrics, learner.lesson.start.checkpoint
-    report.update("Saving the checkpoint")
-    result = start if metrics.kept_start else _described(learner, metrics)
+    report.update("Calibrating and saving")
+    result = start if metrics.kept_start else _calibrated(_described(learner, metrics), learner.lesson)
     if not (metrics.kept_start and settings.is_listed):  # a copy of the start would only clutter the lists
         result.save(settings.out)
         report.log(f"Saved {settings.out}")
@@ -125,6 +129,14 @@ def _finish(learner: Learner, report: Reporter) -> None:
     report.update("Finished")
     report.log(metrics.outcome())
     result.save(report.folder.result)
+
+
+def _calibrated(checkpoint: Checkpoint, lesson: Lesson) -> Checkpoint:
+    """New weights give scores on a new scale, so confidence and "none of these" are fitted again."""
+    encoder = Encoder(checkpoint, str(lesson.start.device), precision_of(lesson.start))
+    images = thin(lesson.val.labelled(), CALIBRATION_IMAGES, None, lesson.settings.seed)
+    tuning = checkpoint.card.tuning | calibrate(encoder, images.photos, images.labels)
+    return Checkpoint(replace(checkpoint.card, tuning=tuning), checkpoint.weights)
 
 
 def _described(learner: Learner, metrics: Metrics) -> Checkpoint:

@@ -17,7 +17,7 @@ from fewshot.encoders.setfeat import SetFeat
 from fewshot.matching import scores
 from fewshot.progress import Progress
 from fewshot.training.augment import augment, rotate_half
-from fewshot.training.learner import Learner, Lesson
+from fewshot.training.learner import Learner, Lesson, precision_of
 from fewshot.training.losses import episode_loss, overlap_loss, ranking_loss
 from fewshot.training.recipes import RECIPES, Stage
 
@@ -109,8 +109,7 @@ class WholeNetwork(SetFeatLearner):
         return loss + _per_mapper(logits[:, :-TURNS], labels)
 
     def describe(self) -> Tensor:
-        precision = "bf16" if self.lesson.start.dtype == torch.bfloat16 else "fp32"
-        encoder = Encoder(self.checkpoint(), str(self.device), precision)
+        encoder = Encoder(self.checkpoint(), str(self.device), precision_of(self.lesson.start))
         return torch.cat([encoder.run(pixels) for _, pixels in self.lesson.val.chunks(1024)])
 
 

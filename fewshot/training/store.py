@@ -4,10 +4,12 @@ import statistics
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
 from fewshot.encoders.encoder import to_pixels
@@ -91,6 +93,10 @@ class Store:
 
     def read(self, indices: Tensor) -> Tensor:
         return torch.from_numpy(self._file.take(self._rows[indices].numpy(), 0)).permute(0, 3, 1, 2)
+
+    def labelled(self) -> Labelled:
+        photos = [Photo(str(row), partial(Image.fromarray, self._file[row])) for row in self._rows.tolist()]
+        return Labelled(photos, [self.classes[label] for label in self.labels.tolist()])
 
     def chunks(self, size: int) -> Iterator[tuple[Tensor, Tensor]]:
         """All the images in order, as (indices, pixels)."""

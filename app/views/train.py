@@ -1,0 +1,24 @@
+import streamlit as st
+
+from ui import access, train_form, train_runs
+
+with st.container(gap=None):
+    st.title("Train")
+    st.caption(
+        "Make an encoder that is better at your kind of photo. You don't need this to classify, "
+        "and a run goes on after you close this tab or the app."
+    )
+
+if not access.allowed("training"):
+    st.info(
+        "Training is closed, because this server is open to other machines. "
+        "Its operator can turn it on by starting it with `FEWSHOT_ALLOW=training`.",
+        icon=":material/lock:",
+    )
+    st.stop()
+
+left, right = st.columns([1, 1.5], gap="medium")
+with right:  # first, since the form may wait for a list of GPUs or a large folder
+    train_runs.show()
+with left:
+    train_form.show()
