@@ -2,7 +2,7 @@
 
 import argparse
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -14,6 +14,8 @@ from PIL import Image
 from torch import Tensor
 
 from fewshot.encoders.cache import FEATURES, cache_key
+from fewshot.judge import Judge
+from fewshot.methods import Method
 from fewshot.sources import Photo, as_photo
 
 SUITE = ("miniimagenet", "cub", "grocery", "caltech", "omniglot", "dtd")
@@ -66,6 +68,24 @@ def baseline_features(photos: Sequence[Photo]) -> Tensor:
         FEATURES.put(fresh)
         found |= fresh
     return torch.stack([found[key] for key in keys])[:, None]
+
+
+def baseline_accuracies(photos: Sequence[Photo], episodes: Tensor, shot: int) -> Tensor:
+    """Each episode's accuracy by the cosine to the class mean."""
+    features, truth, accuracies = baseline_features(photos)[:, 0], torch.arange(episodes.shape[1])[:, None], []
+    for batch in episodes.split(100):
+        centres = F.normalize(features[batch[..., :shot]].mean(2), dim=-1)
+        accuracies.append(
+            ((features[batch[..., shot:]] @ centres[:, None].mT).argmax(-1) == truth).float().mean((1, 2))
+        )
+    return torch.cat(accuracies)
+
+
+def judged_episodes(method: Method, features: Tensor, episodes: Tensor, shot: int) -> Iterator[tuple[Judge, Tensor]]:
+    """A few episodes at a time: the classifier's judge of their examples, and their queries' features."""
+    labels = torch.arange(episodes.shape[1]).repeat_interleave(shot)
+    for batch in episodes.split(max(1, 640 // episodes[0].numel())):
+        yield Judge(method, features[batch[..., :shot].flatten(1)], labels), features[batch[..., shot:].flatten(1)]
 
 
 def seconds(work: Callable[[], object], repeats: int = 1) -> float:

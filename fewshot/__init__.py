@@ -12,7 +12,9 @@ if TYPE_CHECKING:
     from fewshot.errors import DownloadError as DownloadError
     from fewshot.errors import FewshotError as FewshotError
     from fewshot.errors import InputError as InputError
+    from fewshot.explain.saliency import mapper_saliency as mapper_saliency
     from fewshot.images import load_image as load_image
+    from fewshot.simplex.objects import find_objects as find_objects
     from fewshot.sources import crop as crop
 
 __version__ = "0.1.0"
@@ -23,8 +25,10 @@ _MODULES = {
     "FewshotError": "errors",
     "InputError": "errors",
     "crop": "sources",
+    "find_objects": "simplex.objects",
     "load_encoder": "encoders",
     "load_image": "images",
+    "mapper_saliency": "explain.saliency",
 }
 __all__ = list(_MODULES)
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from fewshot.catalog import SET_METRICS
-from fewshot.confidence import KEEP_LEVELS, MOST_CLASSES, MOST_SHOTS, Calibration, task_terms
+from fewshot.confidence import KEEP_LEVELS, MOST_CLASSES, MOST_SHOTS, Calibration, query_terms, task_terms
 from fewshot.encoders import Encoder
 from fewshot.episodes import draw_episodes
 from fewshot.errors import InputError
@@ -43,8 +43,10 @@ def fit_calibration(method: Method, sets: Sequence[tuple[Tensor, Tensor]]) -> Ca
     terms = torch.cat([one.terms.repeat_interleave(one.scores.shape[1], 0) for one in trials])
     best = torch.cat([one.scores.amax(-1).flatten() for one in trials])
 
+    per_query = [query_terms(one.scores.amax(-1), one.terms[:, None]) for one in trials]
+
     def surprise(sharpness: Tensor) -> Tensor:
-        logits = (one.scores * (one.terms @ sharpness).exp()[:, None, None] for one in trials)
+        logits = (one.scores * (each @ sharpness).exp()[..., None] for one, each in zip(trials, per_query, strict=True))
         return -torch.stack([each.log_softmax(-1).diagonal(dim1=1, dim2=2).mean() for each in logits]).mean()
 
     # The location is that of the members' low tail, since that is where the cut falls.
@@ -53,11 +55,13 @@ def fit_calibration(method: Method, sets: Sequence[tuple[Tensor, Tensor]]) -> Ca
         return torch.maximum(0.15 * above, -0.85 * above).mean() * 10
 
     count = terms.shape[1]
-    sharpness, typical = _minimise(surprise, count, 3.0), _minimise(tail, count, float(best.mean()))
+    sharpness, typical = _minimise(surprise, per_query[0].shape[-1], 3.0), _minimise(tail, count, float(best.mean()))
     offsets = best - terms @ typical
     spread = _minimise(lambda s: (offsets.abs() / (terms @ s).exp() + terms @ s).mean(), count, float(best.std().log()))
     cutoffs = np.quantile((offsets / (terms @ spread).exp()).numpy(), 1 - np.array(KEEP_LEVELS))
-    return Calibration(*([round(value, 4) for value in part.tolist()] for part in (sharpness, typical, spread, cutoffs)))
+    return Calibration(
+        *([round(value, 4) for value in part.tolist()] for part in (sharpness, typical, spread, cutoffs))
+    )
 
 
 def _trials(method: Method, features: Tensor, labels: Tensor, way: int, shot: int, seed: int) -> _Trials | None:

@@ -9,7 +9,7 @@ DEFAULT_ENCODER = "dinov2-s"
 OFFLINE_ENCODER = "setfeat12"
 DEFAULT_METRIC = "sum-min"
 DEFAULT_TOP_M = 4
-DEFAULT_KEEP = 0.93  # the share of real members that "none of these" aims to keep
+DEFAULT_KEEP = 0.94  # the share of real members that "none of these" aims to keep
 
 ENCODERS = {
     "dinov2-s": "The best choice for most photos. Downloads 88 MB once.",

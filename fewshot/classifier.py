@@ -1,6 +1,6 @@
 """The classifier: fit on a few examples, then answer for any number of images."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -10,17 +10,23 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fewshot.catalog import DEFAULT_ENCODER, DEFAULT_METRIC, DEFAULT_TOP_M
+from fewshot import classifier_file, task_file
+from fewshot.catalog import DEFAULT_ENCODER, DEFAULT_KEEP, DEFAULT_METRIC, DEFAULT_TOP_M
+from fewshot.confidence import check_keep
 from fewshot.encoders import Encoder, load_encoder
+from fewshot.encoders.checkpoint import Checkpoint
 from fewshot.errors import InputError
-from fewshot.matching import shares, terms
+from fewshot.formats import reading
+from fewshot.judge import Judge, Verdicts
+from fewshot.matching import Matcher, shares, terms
 from fewshot.methods import make_method
 from fewshot.progress import Progress, counted
-from fewshot.sources import Photo, Source, as_photo, as_photos
+from fewshot.refine import MAX_QUERIES
+from fewshot.sources import Photo, Source, as_photos
 from fewshot.tasks import Task, same_image_message
 
-_CHUNK = 32  # queries scored at once
 RUNNERS_UP = 2
+_CHUNK = 32  # queries scored at once
 
 
 @dataclass(frozen=True)
@@ -28,8 +34,9 @@ class Answer:
     """What the classifier says of one image."""
 
     name: str
-    label: Any
+    label: Any  # the closest class, even where the image is not known
     confidence: float
+    known: bool  # False where the answer is "none of these"
     runners_up: list[tuple[Any, float]]
     closest: int  # the index of the most similar example of that class
 
@@ -45,76 +52,80 @@ class Matches:
 
 
 class Classifier:
-    """Classifies by the class whose examples match best. Its methods follow scikit-learn's."""
+    """Classifies by the class whose examples match best. Its methods follow scikit-learn's.
+
+    With `refine`, the images of one call also learn from each other; without it, no image affects another.
+    `keep` is the share of real members that "none of these" aims to keep, `top_m` belongs to that metric,
+    and `simplex` changes the encoder's `SimplexSettings`.
+    """
 
     def __init__(
         self,
         encoder: Encoder | str | Path = DEFAULT_ENCODER,
         metric: str = DEFAULT_METRIC,
+        refine: bool = False,
         *,
+        keep: float = DEFAULT_KEEP,
         top_m: int = DEFAULT_TOP_M,
+        simplex: Mapping[str, Any] | None = None,
     ) -> None:
-        self.encoder, self.metric, self.top_m = encoder, metric, top_m
+        self.encoder, self.metric, self.refine = encoder, metric, refine
+        self.keep, self.top_m, self.simplex = keep, top_m, simplex
 
     def fit(self, images: Iterable[Source], labels: Iterable[Any], progress: Progress | None = None) -> Self:
         photos = as_photos(images)
         names = labels.tolist() if isinstance(labels, Tensor | np.ndarray) else list(labels)
         _check_examples(photos, names)
-        if not isinstance(self.encoder, Encoder):
-            self.encoder = load_encoder(self.encoder)
-        self.method_ = make_method(self.encoder, self.metric, self.top_m)
-        self.examples_ = self.method_.describe(photos, progress)
-        self.example_names_ = [photo.name for photo in photos]
-        self.classes_, targets = np.unique(names, return_inverse=True)
-        self.targets_ = torch.from_numpy(targets)
-        self.matcher_ = self.method_.fit(self.examples_, self.targets_)
-        return self
+        self._choose_method()
+        return self._learn(self.method_.describe(photos, progress), names, [photo.name for photo in photos])
 
     @classmethod
     def from_task(
-        cls, task: Task, encoder: Encoder | None = None, progress: Progress | None = None, **changes: Any
+        cls, task: Task, encoder: Encoder | str | None = None, progress: Progress | None = None, **changes: Any
     ) -> Self:
         """Fitted to a task's examples, with its settings but for `changes`."""
         settings = {**vars(task.settings), **changes, "encoder": encoder or task.settings.encoder}
         return cls(**settings).fit([one.photo for one in task.examples], [one.label for one in task.examples], progress)
 
     def predict(self, images: Iterable[Source]) -> np.ndarray:
-        best = self.predict_proba(images).argmax(1)
+        """The closest class of each image. `is_known` says whether it is close enough."""
+        best = self.decision_function(images).argmax(1)
         return self.classes_[best]
 
     def predict_proba(self, images: Iterable[Source]) -> np.ndarray:
-        """[images, classes], in the order of `classes_`."""
-        return self._probabilities(torch.from_numpy(self.decision_function(images))).numpy()
+        """[images, classes], in the order of `classes_`, given that each image is of one of them."""
+        return self._verdicts(images).logits.double().softmax(-1).numpy()
 
     def decision_function(self, images: Iterable[Source]) -> np.ndarray:
-        """The metric's scores, [images, classes]; higher is closer."""
-        self._check_fitted()
-        parts = self.method_.describe(images).split(_CHUNK)
-        return torch.cat([self.method_.scores(self.matcher_, part) for part in parts]).numpy()
+        """[images, classes]: the logits whose softmax is `predict_proba`."""
+        return self._verdicts(images).logits.numpy()
+
+    def is_known(self, images: Iterable[Source]) -> np.ndarray:
+        """False for each image that belongs to none of the classes."""
+        verdicts = self._verdicts(images)
+        return self.judge_.known(verdicts, self.keep).numpy()
 
     def score(self, images: Iterable[Source], labels: Iterable[Any]) -> float:
         """The share of images that get their label."""
         return float(np.mean(self.predict(images) == np.asarray(list(labels))))
 
     def answer(self, image: Source) -> Answer:
-        self._check_fitted()
-        return next(self._answer([as_photo(image).name], self.method_.describe([image])))
+        (answer,) = self.answers([image])
+        if isinstance(answer, InputError):
+            raise answer
+        return answer
 
     def answers(self, images: Iterable[Source], progress: Progress | None = None) -> Iterator[Answer | InputError]:
-        """For each image in turn, its answer or what is wrong with it, in constant memory."""
-        self._check_fitted()
+        """For each image in turn, its answer or what is wrong with it. Without `refine`, in constant memory."""
         photos = as_photos(images)
-        results = zip(photos, counted(self.method_.stream(photos), len(photos), progress), strict=True)
-        while chunk := list(islice(results, _CHUNK)):
-            good = [(photo.name, result) for photo, result in chunk if isinstance(result, Tensor)]
-            answers = (
-                self._answer([name for name, _ in good], torch.stack([row for _, row in good])) if good else iter(())
-            )
-            for _, result in chunk:
-                yield result if isinstance(result, InputError) else next(answers)
+        names = (photo.name for photo in photos)
+        for faults, verdicts, condensed in self._judge(photos, progress):
+            rows = zip(verdicts.logits, self.judge_.known(verdicts, self.keep), condensed, strict=True)
+            for fault, name in zip(faults, names, strict=False):
+                yield fault or self._answer(name, *next(rows))
 
     def mapper_matches(self, image: Source, label: Any) -> Matches:
-        """How the image's mappers match those of a class."""
+        """How the image's mappers match those of a class, under a set metric."""
         self._check_fitted()
         if label not in (classes := self.classes_.tolist()):
             raise InputError(f"There is no class {label!r}.")
@@ -122,26 +133,87 @@ class Classifier:
         values, partners = terms(cosines, self.metric)
         return Matches(self.metric, cosines, partners, shares(values, self.metric, self.method_.rule, self.top_m))
 
-    def _probabilities(self, scores: Tensor) -> Tensor:
-        return (scores.double() * 20).softmax(-1)
+    @property
+    def matcher_(self) -> Matcher:
+        return self.judge_.matcher
 
-    def _answer(self, names: list[str], features: Tensor) -> Iterator[Answer]:
-        probabilities = self._probabilities(self.method_.scores(self.matcher_, features))
-        values, indices = probabilities.sort(dim=-1, descending=True, stable=True)
-        classes = self.classes_.tolist()
-        for name, query, ranked, order in zip(names, features, values, indices, strict=True):
-            top = slice(1 + RUNNERS_UP)
-            best, *others = zip([classes[i] for i in order[top]], ranked[top].tolist(), strict=True)
-            yield Answer(name, *best, others, self._closest(query, int(order[0])))
+    def save(self, path: str | Path) -> None:
+        """One file with the examples' features, the settings and the encoder's weights, but no photos."""
+        self._check_fitted()
+        settings = {name: getattr(self, name) for name in ("metric", "refine", "keep", "top_m")}
+        settings["simplex"] = dict(self.simplex or {})
+        labels = self.classes_[self.targets_.numpy()].tolist()
+        checkpoint = self.method_.encoder.checkpoint
+        classifier_file.write(
+            path, classifier_file.Saved(checkpoint, settings, self.examples_, labels, self.example_names_)
+        )
 
-    def _closest(self, query: Tensor, target: int) -> int:
-        members = (self.targets_ == target).nonzero()[:, 0]
-        if len(members) == 1:
-            return int(members)
-        return int(members[self.method_.scores(self.matcher_.against(self.examples_[members]), query[None]).argmax()])
+    @classmethod
+    def load(cls, path: str | Path, **changes: Any) -> Self:
+        """Open a file from `save`, or a task that was downloaded from the app. Keywords change its settings."""
+        if task_file.is_task_file(path):
+            task, weights = task_file.read(path)
+            if weights and "encoder" not in changes:
+                changes["encoder"] = Encoder(Checkpoint.from_bytes(weights, str(path)))
+            return cls.from_task(task, **changes)
+        with reading("classifier", str(path)):
+            saved = classifier_file.read(path)
+            model = cls(Encoder(saved.checkpoint), **saved.with_changes(changes))
+            model._choose_method()
+            return model._learn(saved.examples, saved.labels, saved.names)
+
+    def _choose_method(self) -> None:
+        check_keep(self.keep)
+        if not isinstance(self.encoder, Encoder):
+            self.encoder = load_encoder(self.encoder)
+        self.method_ = make_method(self.encoder, self.metric, self.top_m, self.simplex)
+
+    def _learn(self, examples: Tensor, labels: list[Any], names: list[str]) -> Self:
+        self.classes_, targets = np.unique(labels, return_inverse=True)
+        self.examples_, self.targets_, self.example_names_ = examples, torch.from_numpy(targets), names
+        self.judge_ = Judge(self.method_, examples, self.targets_)
+        self._condensed = torch.cat([self.judge_.condense(part) for part in examples.split(256)])
+        return self
+
+    def _judge(
+        self, photos: list[Photo], progress: Progress | None = None
+    ) -> Iterator[tuple[list[InputError | None], Verdicts, Tensor]]:
+        """In chunks: each photo's fault, if any, and the verdicts and condensed features of the sound ones."""
+        self._check_fitted()
+        if self.refine and len(photos) > MAX_QUERIES:
+            raise InputError(f"{len(photos):,} images are over the limit of {MAX_QUERIES:,} that refine takes at once.")
+        results, held = counted(self.method_.stream(photos), len(photos), progress), []
+        while chunk := list(islice(results, _CHUNK)):
+            sound = [one[None] for one in chunk if isinstance(one, Tensor)]
+            features = torch.cat([self.examples_[:0], *sound])
+            faults = [one if isinstance(one, InputError) else None for one in chunk]
+            held.append((faults, self.judge_.verdicts(features), self.judge_.condense(features)))
+            if not self.refine:
+                yield held.pop()
+        if held:
+            verdicts, condensed = Verdicts.join(one[1] for one in held), torch.cat([one[2] for one in held])
+            yield [fault for one in held for fault in one[0]], self.judge_.refined(verdicts, condensed), condensed
+
+    def _verdicts(self, images: Iterable[Source]) -> Verdicts:
+        parts = []
+        for faults, verdicts, _ in self._judge(as_photos(images)):
+            if fault := next(filter(None, faults), None):
+                raise fault
+            parts.append(verdicts)
+        return Verdicts.join(parts or [self.judge_.verdicts(self.examples_[:0])])
+
+    def _answer(self, name: str, logits: Tensor, known: Tensor, condensed: Tensor) -> Answer:
+        ranked, order = logits.double().softmax(0).sort(descending=True, stable=True)
+        top = slice(1 + RUNNERS_UP)
+        (label, confidence), *others = zip(
+            self.classes_[order[top].numpy()].tolist(), ranked[top].tolist(), strict=True
+        )
+        members = (self.targets_ == order[0]).nonzero()[:, 0]
+        closest = members[(self._condensed[members] @ condensed).argmax()]
+        return Answer(name, label, confidence, bool(known), others, int(closest))
 
     def _check_fitted(self) -> None:
-        if not hasattr(self, "matcher_"):
+        if not hasattr(self, "judge_"):
             raise InputError("The classifier has no examples yet. Call fit first.")
 
 

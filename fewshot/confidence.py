@@ -24,6 +24,12 @@ def task_terms(likeness: Tensor, shots: Tensor, classes: int) -> Tensor:
     return torch.stack([one, noise, one * crowd, likeness, likeness**2, likeness * noise, likeness * crowd], -1)
 
 
+def query_terms(best: Tensor, terms: Tensor) -> Tensor:
+    """[..., 9]: the task's terms and the query's best score, which says more where classes are alike."""
+    terms = terms.expand(*best.shape, terms.shape[-1])
+    return torch.cat([terms, best[..., None], best[..., None] * terms[..., 3:4]], -1)
+
+
 @dataclass(frozen=True)
 class Calibration:
     sharpness: list[float]  # the logarithm of what scores are multiplied by before the softmax
@@ -38,8 +44,8 @@ class Calibration:
         fields = table.get(metric) or table.get("concat")
         return cls(**fields) if fields else None
 
-    def scale(self, terms: Tensor) -> Tensor:
-        return (terms @ torch.tensor(self.sharpness)).exp()
+    def scale(self, best: Tensor, terms: Tensor) -> Tensor:
+        return (query_terms(best, terms) @ torch.tensor(self.sharpness)).exp()
 
     def standing(self, best: Tensor, terms: Tensor) -> Tensor:
         """How a best score compares with a real member's, in deviations."""
@@ -52,7 +58,7 @@ class Calibration:
 
 
 # For a checkpoint that was never calibrated: a plain softmax, and nothing is refused.
-UNCALIBRATED = Calibration([3.0] + [0.0] * 6, [0.0] * 7, [0.0] * 7, [-2.0] * len(KEEP_LEVELS))
+UNCALIBRATED = Calibration([3.0] + [0.0] * 8, [0.0] * 7, [0.0] * 7, [-2.0] * len(KEEP_LEVELS))
 
 
 def check_keep(keep: float) -> None:

@@ -1,5 +1,6 @@
 """A fitted task's verdicts on encoded queries: the maths behind the classifier, batched over episodes."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import torch
@@ -15,6 +16,11 @@ from fewshot.refine import condense, refine
 class Verdicts(NamedTuple):
     logits: Tensor  # [..., queries, classes]; their softmax is the confidence
     standing: Tensor  # [..., queries]: higher is more like a member of some class
+    scale: Tensor  # [..., queries]: logits per unit of score
+
+    @classmethod
+    def join(cls, parts: Iterable["Verdicts"]) -> "Verdicts":
+        return cls(*map(torch.cat, zip(*parts, strict=True)))
 
 
 class Judge:
@@ -26,14 +32,17 @@ class Judge:
         self.calibration = Calibration.of(method.encoder.card.tuning, method.metric) or UNCALIBRATED
         self.shots = labels.bincount()
         typical_shots = 1 / (1 / self.shots).mean()
-        self.scale = self.calibration.scale(task_terms(self.matcher.likeness, typical_shots, len(self.shots)))
+        self._terms = task_terms(self.matcher.likeness[..., None], typical_shots, len(self.shots))
 
     def verdicts(self, queries: Tensor) -> Verdicts:
         """Each query on its own."""
-        scores = self.method.scores(self.matcher, queries)
+        return self.weigh(self.method.scores(self.matcher, queries))
+
+    def weigh(self, scores: Tensor) -> Verdicts:
         best, winners = scores.max(-1)
         terms = task_terms(self.matcher.likeness[..., None], self.shots[winners], len(self.shots))
-        return Verdicts(scores * self.scale[..., None, None], self.calibration.standing(best, terms))
+        scale = self.calibration.scale(best, self._terms)
+        return Verdicts(scores * scale[..., None], self.calibration.standing(best, terms), scale)
 
     def known(self, verdicts: Verdicts, keep: float = DEFAULT_KEEP) -> Tensor:
         return verdicts.standing >= torch.tensor(self.calibration.cutoff(keep))
@@ -43,5 +52,5 @@ class Judge:
 
     def refined(self, verdicts: Verdicts, condensed: Tensor) -> Verdicts:
         """The verdicts after the queries have learnt from each other. Who is known doesn't change."""
-        classes = self.condense(self.prototypes)
-        return verdicts._replace(logits=refine(verdicts.logits, condensed, classes, self.scale, self.known(verdicts)))
+        classes, scale = self.condense(self.prototypes), verdicts.scale.mean(-1)
+        return verdicts._replace(logits=refine(verdicts.logits, condensed, classes, scale, self.known(verdicts)))

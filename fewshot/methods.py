@@ -34,6 +34,10 @@ class Method:
         """[..., examples, *shape] and their classes [examples], counted from 0, to [..., classes, *shape]."""
         return class_means(examples, labels)
 
+    def prototypes_without_each(self, members: Tensor) -> Tensor:
+        """For each of one class's examples [examples, *shape], the prototype of the others."""
+        return (members.sum(0) - members) / (len(members) - 1)
+
     def fit(self, examples: Tensor, labels: Tensor) -> Matcher:
         return Matcher(self.prototypes(examples, labels), self.rule)
 
@@ -42,7 +46,9 @@ class Method:
         return matcher.scores(queries, self.metric, self.top_m)
 
 
-def make_method(encoder: Encoder, metric: str, top_m: int = DEFAULT_TOP_M, simplex: Mapping[str, Any] | None = None) -> Method:
+def make_method(
+    encoder: Encoder, metric: str, top_m: int = DEFAULT_TOP_M, simplex: Mapping[str, Any] | None = None
+) -> Method:
     """`simplex` changes the encoder's `SimplexSettings`, for the metrics that use crops."""
     check_metric(metric)
     if metric in CROP_METRICS:

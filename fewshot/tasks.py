@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
-from fewshot.catalog import DEFAULT_ENCODER, DEFAULT_METRIC, DEFAULT_TOP_M
+from fewshot.catalog import DEFAULT_ENCODER, DEFAULT_KEEP, DEFAULT_METRIC, DEFAULT_TOP_M
 from fewshot.datasets import clean_label, find_photos
 from fewshot.errors import InputError
 from fewshot.sources import Box, Photo, crop
@@ -13,7 +14,7 @@ MAX_IMAGES = 20_000
 MAX_CLASSES = 1_000
 
 SAMPLES_FOLDER = Path(__file__).with_name("samples")
-SAMPLES = {"things": "Sample: six kinds of thing"}
+SAMPLES = {"things": "Sample: six kinds of thing", "two-objects": "Sample: two objects in each example"}
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,9 @@ class Settings:
     encoder: str = DEFAULT_ENCODER
     metric: str = DEFAULT_METRIC
     top_m: int = DEFAULT_TOP_M
+    refine: bool = False
+    keep: float = DEFAULT_KEEP
+    simplex: dict[str, Any] = field(default_factory=dict)  # changes to the encoder's SimplexSettings
 
 
 @dataclass
@@ -74,6 +78,19 @@ class Task:
         self.check_room(len(photos))
         items = map(Item, photos, labels or [None] * len(photos))
         self.queries = list({item.id: item for item in [*self.queries, *items]}.values())
+
+    def teach(self, query: Item, label: str) -> None:
+        """Make a query an example of a class. If it was an example of another, it moves."""
+        self.remove(query, "queries")
+        self.examples = [item for item in self.examples if item.photo.key != query.photo.key]
+        self.add_examples([query.photo], [label])
+
+    def unteach(self, query: Item, label: str) -> None:
+        self.remove(Item(query.photo, label), "examples")
+        self.add_queries([query.photo], [query.label])
+
+    def relabel(self, example: Item, label: str) -> None:
+        self._swap(example, "examples", replace(example, label=label))
 
     def check_room(self, images: int, labels: Iterable[str] = ()) -> None:
         if (total := len(self.examples) + len(self.queries) + images) > MAX_IMAGES:

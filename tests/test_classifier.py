@@ -39,7 +39,9 @@ def test_the_outlined_matches_add_up_to_the_score(dino):
         model = Classifier(dino, metric).fit(EXAMPLES, labels_of(EXAMPLES))
         matches = model.mapper_matches(QUERIES[0], "fish")
         total = (matches.cosines[range(10), matches.partners] * matches.shares).sum()
-        assert float(total) == pytest.approx(model.decision_function(QUERIES[:1])[0, 1], abs=1e-5)
+        assert float(total) == pytest.approx(
+            float(model.method_.scores(model.matcher_, dino.encode(QUERIES[:1]))[0, 1]), abs=1e-5
+        )
 
 
 def test_one_bad_query_loses_no_other(small):

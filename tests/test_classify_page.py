@@ -125,3 +125,28 @@ def test_offline_offers_the_bundled_encoder_and_a_shared_server_lists_no_tasks(p
         page.keyboard.press("Escape")
         page.get_by_role("button", name="Use setfeat12").click()
         expect(page.locator(".st-key-gallery")).to_contain_text("flower")
+
+
+def test_none_of_these_teaching_and_taking_the_task_away(page, server):
+    start_task(page, server.url)
+    upload(page, "examples", {"fish.jpg": PHOTO["fish"], "guitar.jpg": PHOTO["guitar"]})
+    expect(page.get_by_text("Ready. Drop photos above")).to_be_visible()
+    upload(page, "queries", {"one.jpg": QUERY["one.jpg"].read_bytes(), "stranger.jpg": PHOTO["fruit"]})
+    expect(page.locator(".st-key-card_0")).to_contain_text("stranger.jpg")
+    expect(card(page, "stranger.jpg").locator("strong")).to_have_text("None of these")
+
+    card(page, "one.jpg").get_by_role("button", name="guitar").click()
+    expect(page.get_by_text("1 looks mislabelled")).to_be_visible()
+    page.get_by_role("button", name="Undo").click()
+    card(page, "one.jpg").get_by_role("button", name="✓").click()
+    expect(page.get_by_text("2 of 2 right when left out")).to_be_visible()
+
+    settle(page)
+    page.get_by_role("button", name="Download").click()
+    with page.expect_download() as download:
+        page.get_by_role("button", name="The task as one file").click()
+    start_task(page, server.url)
+    page.get_by_test_id("stSidebar").get_by_role("button", name="Open").click()
+    page.get_by_role("dialog").locator("input[type=file]").set_input_files(download.value.path())
+    expect(page.locator(".st-key-classes")).to_contain_text("2 examples")
+    expect(card(page, "stranger.jpg")).to_be_visible()

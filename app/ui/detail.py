@@ -1,17 +1,22 @@
 """One query, opened: how its mappers match a class, and what every metric says."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import streamlit as st
 
-from fewshot.catalog import METRICS
+from fewshot.catalog import DEFAULT_METRIC, METRICS, SET_METRICS
 from fewshot.errors import FewshotError
+from fewshot.report import NONE_OF_THESE
 from fewshot.tasks import Item, Task
-from ui import examples, models, pictures, state, text
+from ui import examples, models, pictures, scenes, state, text
 from ui.text import chart_text, percent, plain
 
 if TYPE_CHECKING:
-    from fewshot.classifier import Classifier
+    from streamlit.delta_generator import DeltaGenerator
+
+    from fewshot.classifier import Answer, Classifier
+    from fewshot.simplex.views import Pairing
 
 
 @st.dialog("Why this label", width="large", on_dismiss="rerun")
@@ -20,47 +25,89 @@ def show(digest: str, index: int) -> None:
     if index >= len(queries) or queries[index].photo.digest != digest:  # another browser changed the task
         st.rerun()
     try:
-        _body(queries[index])
+        _body(index)
     except FewshotError as error:
         text.show_error(error)
 
 
-def _body(item: Item) -> None:
+def verdict(answer: "Answer") -> str:
+    if not answer.known:
+        return f"**{NONE_OF_THESE}** :gray-badge[closest: {plain(answer.label)}]"
+    colour = "green" if answer.confidence >= 0.8 else "orange"
+    return f"**{plain(answer.label)}** :{colour}-badge[{plain(percent(answer.confidence))}]"
+
+
+def _body(index: int) -> None:
     task, model = state.task(), models.classifier()
-    answer = model.answer(item.photo)
+    item, answer = task.queries[index], models.answers(model)[index]
+    if isinstance(answer, FewshotError):
+        raise answer
+    example = task.examples[answer.closest]
     left, right = st.columns([2, 3], gap="medium")
     with left:
-        for column, photo, caption in zip(
-            st.columns(2, wrap=False),
-            (item.photo, task.examples[answer.closest].photo),
-            (f"**{plain(answer.label)}**, {plain(percent(answer.confidence))}", "Its closest example"),
-            strict=True,
-        ):
-            with column:
-                pictures.show(photo, side=pictures.LARGE)
-                st.caption(caption)
-        st.markdown("**Every metric's verdict**")
+        photos = st.empty()
+        with photos.container():
+            _side_by_side(item, example, answer)
+        _actions(item, answer)
+        st.markdown("**Every metric's verdict**", help="Each judges this photo on its own, without the other photos.")
         verdicts = st.container(key="verdicts")
-        with st.container(horizontal=True, vertical_alignment="center"):
-            examples.name_field(item, "queries")
-            if st.button("Remove photo", icon=":material/delete:", type="tertiary"):
-                state.apply(Task.remove, item, "queries")
-                st.rerun()
     with right:
         classes = model.classes_.tolist()
         label = st.selectbox("Mapper matches with the class", classes, classes.index(answer.label))
-        _heatmap(model, item, label)
+        _heatmap(model if model.metric in SET_METRICS else models.classifier(DEFAULT_METRIC), item, label)
     with verdicts:
-        _verdicts(model, item)
+        table = st.empty()
+        _verdicts(table, item, SET_METRICS)
+        slow = len(task.examples) > (8 if scenes.settings().real_crops else 40) and model.metric in SET_METRICS
+        if slow and not st.button("Add crop-mean and simplex", help="These first read many crops of every example."):
+            return
+        _verdicts(table, item, METRICS)
+
+    from fewshot.simplex.views import pair_objects
+
+    pairing = pair_objects(models.classifier("simplex"), item.photo, example.photo)
+    if len(pairing.query.objects) + len(pairing.example.objects) > 2:
+        with photos.container():
+            _side_by_side(item, example, answer, pairing)
+            st.caption("There are several objects here. The outlined two are the closest pair.")
 
 
-def _verdicts(model: "Classifier", item: Item) -> None:
-    rows = []
-    for metric in METRICS:
-        with models.progress_bar(metric) as progress:
-            answer = model.from_task(state.task(), model.method_.encoder, progress, metric=metric).answer(item.photo)
-        rows.append({"Metric": metric, "Label": plain(answer.label), "Confidence": plain(percent(answer.confidence))})
-    st.table(rows, border="horizontal")
+def _side_by_side(item: Item, example: Item, answer: "Answer", pairing: "Pairing | None" = None) -> None:
+    columns = st.columns(2, wrap=False)
+    for side, photo in enumerate((item.photo, example.photo)):
+        with columns[side]:
+            if pairing:
+                scene, number = (pairing[:2], pairing[2:])[side]
+                scenes.show(photo, {number: scene.objects[number]}, tint=0)
+            else:
+                pictures.show(photo, side=pictures.LARGE)
+    columns[0].markdown(verdict(answer))
+    columns[1].caption(f"Closest example: {plain(example.photo.name)}")
+
+
+def _actions(item: Item, answer: "Answer") -> None:
+    with st.container(horizontal=True, gap="xsmall"):
+        with st.popover("It is a…", icon=":material/school:", size="small"):
+            classes = state.task().classes
+            label = st.selectbox("Class", classes, classes.index(answer.label), accept_new_options=True, key="teach_as")
+            if st.button("Add it as an example", type="primary"):
+                state.teach(item, label)
+                st.rerun()
+        if st.button("Saliency", icon=":material/blur_on:", size="small", help="Where each mapper looks."):
+            st.session_state["saliency_photo"] = item.photo
+            st.switch_page("views/saliency.py")
+        if st.button("Objects", icon=":material/select_all:", size="small"):
+            scenes.open_page(item.photo)
+        with st.popover("More", size="small"):
+            examples.name_field(item, "queries")
+            if st.button("Remove photo", icon=":material/delete:"):
+                state.apply(Task.remove, item, "queries")
+                st.rerun()
+
+
+def _verdicts(table: "DeltaGenerator", item: Item, metrics: Iterable[str]) -> None:
+    answers = {metric: models.classifier(metric).answer(item.photo) for metric in metrics}
+    table.table([{"Metric": metric, "Answer": verdict(one)} for metric, one in answers.items()], border="horizontal")
 
 
 def _heatmap(model: "Classifier", item: Item, label: str) -> None:

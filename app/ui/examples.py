@@ -3,12 +3,16 @@
 from functools import partial
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from fewshot.datasets import Found
 from fewshot.tasks import Item, Task
-from ui import pictures, state, text, uploads
+from ui import pictures, scenes, state, text, uploads
 from ui.text import count, plain
 
+Flags = list[tuple[DeltaGenerator, list[Item]]]
+
+_FLAGGED = 5
 _BY_NAME = "A class per file or folder"
 _HINTS = {
     "Files": "Each file becomes a class named after it. In a zip, each folder does.",
@@ -16,17 +20,16 @@ _HINTS = {
 }
 
 
-def show() -> None:
-    task = state.task()
+def show() -> Flags:
+    """Returns a place under each class's name, for `flag` to fill once the rest of the page is drawn."""
+    task, flags = state.task(), []
     st.subheader("1. Examples")
     if task.classes:
-        _class_list(task)
+        flags = _class_list(task)
     else:
         st.caption("Drop one photo of each class, such as cat.jpg and dog.jpg.")
     with st.container(border=True):
-        source = st.segmented_control(
-            "Add examples", uploads.SOURCES, default="Files", required=True, key="example_source", width="stretch"
-        )
+        source = uploads.source_picker("Add examples", "example_source", width="stretch")
         choices = task.classes if source == "Camera" else [_BY_NAME, *task.classes]
         target = st.selectbox(
             "Add to",
@@ -39,10 +42,20 @@ def show() -> None:
         )
         if target is None:
             st.caption("Name the class first, and the camera opens.")
-            return
+            return flags
         uploads.intake("examples", "Example photos", partial(_add, None if target == _BY_NAME else target), source)
         if target == _BY_NAME:
             st.caption(_HINTS[source])
+    return flags
+
+
+def flag(flags: Flags) -> None:
+    """Point out the examples that hold several objects, among each listed class's newest."""
+    for slot, items in flags:
+        if found := scenes.ambiguous(items[-_FLAGGED:]):
+            about = f"{plain(found[0].photo.name)} seems to show several things. Say which one you meant."
+            if slot.button(":orange[:small[Several objects?]]", key=f"flag_{found[0].id}", type="tertiary", help=about):
+                scenes.open_page(found[0].photo)
 
 
 def _add(target: str | None, found: Found) -> None:
@@ -57,7 +70,8 @@ def _add(target: str | None, found: Found) -> None:
     text.note(*(f"The class “{label}” has no usable image, so it was left out." for label in sorted(missing - loose)))
 
 
-def _class_list(task: Task) -> None:
+def _class_list(task: Task) -> Flags:
+    flags = []
     labels = pictures.page_of(task.classes, "class_page", 10)
     members = {label: task.examples_of(label) for label in labels}
     pictures.prefetch([items[0].photo for items in members.values() if items])
@@ -71,8 +85,10 @@ def _class_list(task: Task) -> None:
                     st.caption(
                         count(len(items), "example") if items else ":orange[Empty, so left out. Add an example.]"
                     )
+                    flags.append((st.empty(), items))
                 if st.button("Edit", key=f"edit_{label}", type="tertiary", icon=":material/edit:"):
                     _edit_class(label)
+    return flags
 
 
 @st.dialog("Edit a class", width="medium", on_dismiss="rerun")

@@ -109,22 +109,22 @@ def remember(name: str, key: object, make: Callable[[], T]) -> T:
     return held[1]
 
 
-def classifier() -> "Classifier":
-    """Fitted to the task's examples, in their order. Stops the page if there are too few."""
+def classifier(metric: str | None = None) -> "Classifier":
+    """Fitted to the task's examples, in their order, with its metric or another. Stops the page if too few."""
     task = state.task()
     if len(task.filled_classes()) < 2:
         st.info("This needs examples of at least two classes. Add them on the Classify page.", icon=":material/info:")
         st.stop()
-    loaded = encoder()
+    loaded, metric = encoder(), metric or task.settings.metric
 
     def fit() -> "Classifier":
         from fewshot.classifier import Classifier
 
         with progress_bar("Reading the examples") as progress:
-            return Classifier.from_task(task, loaded, progress)
+            return Classifier.from_task(task, loaded, progress, metric=metric)
 
     examples = [(item.photo.key, item.photo.name, item.label) for item in task.examples]
-    return remember("classifier", (loaded, task.settings, examples), fit)
+    return remember(f"classifier_{metric}", (loaded, task.settings, examples), fit)
 
 
 def answers(model: "Classifier") -> "list[Answer | InputError]":

@@ -6,10 +6,12 @@ from typing import Any
 
 import streamlit as st
 
-from fewshot.catalog import ENCODERS, METRICS
+from fewshot import task_file
+from fewshot.catalog import DEFAULT_KEEP, ENCODERS, METRICS
 from fewshot.datasets import clean_label
+from fewshot.errors import InputError
 from fewshot.tasks import SAMPLES
-from ui import models, state, text
+from ui import access, models, state, text, uploads
 from ui.text import count, plain
 
 
@@ -44,10 +46,24 @@ def show() -> None:
         st.caption(METRICS.get(metric, ""))
         if metric == "top-m":
             setting(st.slider, "Views that count (m)", "top_m", 1, max(10, task.settings.top_m))
+        setting(st.toggle, "Learn from the photos too", "refine", help=_REFINE)
+        levels = sorted({*_KEEP_LEVELS, task.settings.keep}, reverse=True)
+        setting(st.select_slider, "Say “none of these”", "keep", levels, format_func=_strictness, help=_KEEP)
+        if task.settings.keep < 1:
+            st.caption(f"At the cost of refusing about {1 - task.settings.keep:.0%} of real members.")
 
 
 _ENCODER = "The network that describes a photo. It gives ten views of it, one from each of its *mappers*."
 _METRIC = "How a photo's views are compared with those of a class."
+_REFINE = (
+    "Photos that look alike share their evidence. It helps when you classify several photos of each class at once."
+)
+_KEEP = "To the right, more strangers are caught, and more photos that do belong to a class are refused."
+_KEEP_LEVELS = {1.0: "Never", 0.99: "Rarely", 0.975: "Seldom", DEFAULT_KEEP: "Balanced", 0.85: "Often", 0.7: "Strictly"}
+
+
+def _strictness(keep: float) -> str:
+    return _KEEP_LEVELS.get(keep, f"Keep {keep:.0%}")
 
 
 def _retitle() -> None:
@@ -79,6 +95,22 @@ def _task_list() -> None:
         with st.container(horizontal=True, vertical_alignment="center", key=f"task_{name}"):
             st.text(title, width="stretch")
             _open_button(name)
+    st.subheader("From a file")
+    label = f"A task that was downloaded from the Classify page ({task_file.SUFFIX})"
+    if file := st.file_uploader(label, key=f"task_file_{uploads.round_of('task_file')}"):
+        with text.noting():
+            _import(file.getvalue(), file.name)
+        uploads.release("task_file", [file])
+        st.rerun()
+
+
+def _import(data: bytes, name: str) -> None:
+    task, checkpoint = task_file.read(data, name)
+    if checkpoint:
+        if not access.allowed("training"):
+            raise InputError(f"{name} brings an encoder of its own, which this server doesn't take.")
+        task_file.install_encoder(task, checkpoint)
+    state.adopt(task)
 
 
 def _open_button(reference: str) -> None:

@@ -1,6 +1,6 @@
 """The browser's current task. Its id is in the address, so a refresh or a restart finds it again."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -8,8 +8,9 @@ from typing import Any
 import streamlit as st
 
 from fewshot import task_store
+from fewshot.datasets import clean_label
 from fewshot.errors import InputError
-from fewshot.tasks import SAMPLES, Settings, Task, sample_task
+from fewshot.tasks import SAMPLES, Item, Settings, Task, sample_task
 from ui import access, text
 
 _FIRST = next(iter(SAMPLES))
@@ -60,10 +61,22 @@ def editing() -> Iterator[Task]:
         _become(current.id)
 
 
-def apply(change: Any, *arguments: Any) -> None:
+def apply(change: Callable[..., object], *arguments: Any) -> None:
     """A callback that calls one of Task's methods, such as `Task.remove_class`, and saves."""
     with text.noting(), editing() as current:
         change(current, *arguments)
+
+
+def teach(query: Item, label: str) -> None:
+    apply(Task.teach, query, label)
+    st.session_state["taught"] = query, clean_label(label)
+
+
+def last_taught() -> tuple[Item, str] | None:
+    """The query that was just made an example, and its class, while that can still be undone."""
+    taught = st.session_state.get("taught")
+    newest = task().examples[-1:]
+    return taught if taught and newest and (newest[0].id, newest[0].label) == (taught[0].id, taught[1]) else None
 
 
 def change_settings(**changes: Any) -> None:

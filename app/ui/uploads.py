@@ -9,14 +9,18 @@ from streamlit.runtime.scriptrunner import get_script_run_ctx
 from fewshot.datasets import Found, find_uploads
 from fewshot.images import problems
 from fewshot.sources import Photo
-from ui import models, text
+from ui import models, state, text
 
 SOURCES = ("Files", "Folder", "Camera")
 
 
-def intake(key: str, label: str, take: Callable[[Found], None], source: str = "Files") -> None:
+def source_picker(label: str, key: str, **options: Any) -> str:
+    return st.segmented_control(label, SOURCES, default=SOURCES[0], required=True, key=key, **options)
+
+
+def intake(key: str, label: str, take: Callable[[Found], object], source: str = "Files") -> None:
     """An upload widget that hands what arrives to `take`, then empties itself and reruns the page."""
-    widget = f"{key}_{source}_{st.session_state.get(f'{key}_round', 0)}"
+    widget = f"{key}_{source}_{round_of(key)}"
     files: list[Any]
     with st.container(key=f"{key}_upload"):
         if source == "Camera":
@@ -34,12 +38,29 @@ def intake(key: str, label: str, take: Callable[[Found], None], source: str = "F
         text.note("There were no images in that upload.")
     with text.noting():
         take(found)
-    # Streamlit would hold the bytes until the browser leaves.
+    release(key, files)
+    st.rerun()
+
+
+def release(key: str, files: list[Any]) -> None:
+    """Empty an upload widget whose key ends in `round_of(key)`. Streamlit would hold the bytes all session."""
     if context := get_script_run_ctx():
         for file in files:
             context.uploaded_file_mgr.remove_file(context.session_id, file.file_id)  # type: ignore[attr-defined]
-    st.session_state[f"{key}_round"] = st.session_state.get(f"{key}_round", 0) + 1
-    st.rerun()
+    st.session_state[f"{key}_round"] = round_of(key) + 1
+
+
+def round_of(key: str) -> int:
+    return st.session_state.get(f"{key}_round", 0)
+
+
+def add_queries(found: Found) -> list[Photo]:
+    """Add the photos that open to the task's queries, and return them."""
+    state.task().check_room(len(found.photos))
+    if good := list(usable(found).values()):
+        with state.editing() as task:
+            task.add_queries(good)
+    return good
 
 
 def usable(found: Found) -> dict[int, Photo]:

@@ -15,6 +15,8 @@ with st.container(horizontal=True, vertical_alignment="bottom"):
 
 left, right = st.columns([1, 2.6], gap="medium")
 with left:
-    examples.show()
+    flags = examples.show()
 with right:
     gallery.show()
+with left:
+    examples.flag(flags)

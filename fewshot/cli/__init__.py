@@ -6,7 +6,7 @@ import sys
 import typer
 
 from fewshot.catalog import OFFLINE_ENCODER
-from fewshot.cli import classify, serve
+from fewshot.cli import classify, evaluate, export, jobs, objects, serve, train
 from fewshot.cli.console import complain
 from fewshot.errors import DownloadError, FewshotError
 
@@ -19,6 +19,11 @@ cli = typer.Typer(
 )
 cli.command("app", context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(serve.serve)
 cli.command()(classify.classify)
+cli.command()(export.export)
+cli.command()(objects.objects)
+cli.command()(evaluate.evaluate)
+cli.command()(train.train)
+cli.add_typer(jobs.cli, name="jobs")
 
 
 def main() -> None:

@@ -3,13 +3,17 @@
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Annotated, TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
 from fewshot.catalog import ENCODERS, METRICS
 from fewshot.errors import InputError
 from fewshot.progress import Progress
+
+if TYPE_CHECKING:
+    from fewshot.sources import Photo
 
 T = TypeVar("T")
 
@@ -41,6 +45,16 @@ class Skipped:
 
     def exit(self) -> None:
         raise typer.Exit(1 if self.count else 0)
+
+
+def required_photos(paths: Iterable[Path], skipped: Skipped) -> "list[Photo]":
+    from fewshot.datasets import find_photos
+
+    found = find_photos(paths)
+    skipped.add(*found.problems)
+    if not found.photos:
+        raise InputError("There are no images there.")
+    return found.photos
 
 
 @contextmanager

@@ -21,19 +21,23 @@ def _cover(boxes: Tensor, side: int) -> Tensor:
     return (within[:, 1, :, None] & within[:, 0, None, :]).flatten(1).float()
 
 
-def vertex_maps(crops: Crops, boxes: Tensor, weights: Tensor, vertices: Tensor) -> tuple[Tensor, float]:
-    """Maps [K, SIDE, SIDE] from 0 to 1, and the highest cosine between two before they share out the photo."""
+def vertex_maps(crops: Crops, boxes: Tensor, weights: Tensor, vertices: Tensor) -> Tensor:
+    """[K, SIDE, SIDE], from 0 to 1."""
     if crops.attention is not None and crops.patches is not None:
         likeness = _by_patches(crops.attention, crops.patches, boxes, weights)
     else:
         likeness = _by_crops(boxes, weights if len(vertices) > 1 else crops.features @ vertices.T)
-    unit = F.normalize(likeness, dim=-1)
-    overlap = float((unit @ unit.T).fill_diagonal_(-1).max().clamp(max=1))
     maps = likeness.clamp(min=0) * (_RIVALRY * (likeness - likeness.amax(0))).exp()
     maps = maps.unflatten(-1, (round(maps.shape[1] ** 0.5), -1))
     maps = F.interpolate(maps[None], size=SIDE, mode="bilinear")[0]
     peaks = maps.amax((1, 2), keepdim=True)
-    return torch.where(peaks > 1e-9, maps / peaks, 1.0), overlap
+    return torch.where(peaks > 1e-9, maps / peaks, 1.0)
+
+
+def overlap(maps: Tensor) -> float:
+    """The highest cosine between two of the maps. Parts of one object fade into each other; objects don't."""
+    unit = F.normalize(maps.flatten(1), dim=-1)
+    return float((unit @ unit.T).fill_diagonal_(0).max().clamp(max=1))
 
 
 def _by_patches(attention: Tensor, patches: Tensor, boxes: Tensor, weights: Tensor) -> Tensor:

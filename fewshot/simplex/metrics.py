@@ -53,6 +53,13 @@ class CropMethod(Method):
         shared = [shared_objects(objects[..., labels == label, :, :]) for label in range(int(labels.max()) + 1)]
         return torch.cat([class_means(whole, labels), torch.stack(shared, -3)], -2)
 
+    def prototypes_without_each(self, members: Tensor) -> Tensor:
+        if self.metric == "crop-mean":
+            return super().prototypes_without_each(members)
+        others = torch.arange(1, min(len(members), _ANCHORS + 1))
+        groups = (members[(index + others) % len(members)] for index in range(len(members)))
+        return torch.cat([self.prototypes(group, torch.zeros_like(others)) for group in groups])
+
     def scores(self, matcher: Matcher, queries: Tensor) -> Tensor:
         return matcher.scores(queries, "min-min")
 

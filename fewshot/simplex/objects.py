@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -12,12 +12,14 @@ from torch import Tensor
 
 from fewshot.encoders.encoder import Encoder
 from fewshot.errors import InputError
+from fewshot.images import load_image
 from fewshot.simplex.crops import Crops, crop_boxes, crop_dim, encode_crops, real_crops, working_copy
-from fewshot.simplex.maps import SIDE, tight_box, vertex_maps
+from fewshot.simplex.maps import SIDE, overlap, tight_box, vertex_maps
 from fewshot.simplex.settings import SimplexSettings
 from fewshot.simplex.solver import MAX_VERTICES, Fit, fit_simplices
 from fewshot.sources import Box, Photo, Source, as_photo
 
+PANORAMA = 4  # squeezed to a square from this shape on, things are too distorted to be counted
 _ROUNDING = 1e-3  # an error this small comes from the arithmetic, not from the photo
 _PLAIN = 1.5  # a photo whose colours deviate by less, out of 255, shows nothing
 
@@ -43,6 +45,12 @@ class Scene:
     boxes: Tensor  # [crops, 4]
 
 
+class _Decoded(NamedTuple):
+    image: Image.Image
+    k: int | None
+    whole: bool  # one object as it stands: a plain colour, or a box that the user chose
+
+
 def find_objects(encoder: Encoder, image: Source, **settings: Any) -> list[FoundObject]:
     """The 1 to 3 objects of an image, largest share first.
 
@@ -58,21 +66,26 @@ def find_scene(encoder: Encoder, image: Source, settings: SimplexSettings) -> Sc
     return scene
 
 
-def stream_scenes(encoder: Encoder, images: Iterable[Source], settings: SimplexSettings) -> Iterator[Scene | InputError]:
+def stream_scenes(
+    encoder: Encoder, images: Iterable[Source], settings: SimplexSettings
+) -> Iterator[Scene | InputError]:
     """For each image in turn, its scene or what is wrong with it. Cached by content and settings."""
 
-    def decode(photo: Photo) -> tuple[Image.Image, bool]:
-        """The image, and whether it is one object as it stands: a plain colour, or a box that the user chose."""
-        image = working_copy(encoder, photo)
-        return image, photo.box is not None or max(ImageStat.Stat(image).stddev) < _PLAIN
+    def decode(photo: Photo) -> _Decoded:
+        image = load_image(photo, at_least=2 * encoder.size)
+        panorama = max(image.size) >= PANORAMA * min(image.size)
+        image = working_copy(encoder, image)
+        whole = photo.box is not None or max(ImageStat.Stat(image).stddev) < _PLAIN
+        return _Decoded(image, 1 if whole else settings.k or (1 if panorama else None), whole)
 
-    def compute(decoded: list[tuple[Image.Image, bool]]) -> Iterator[Tensor]:
-        crops = encode_crops(encoder, [image for image, _ in decoded], settings)
-        scenes = fit_scenes(crops, settings, encoder.rule.detail_dim, [1 if one else settings.k for _, one in decoded])
-        for (image, one), scene in zip(decoded, scenes, strict=True):
-            if one:
-                scene = replace(scene, objects=[replace(scene.objects[0], box=(0, 0, 1, 1), map=torch.ones(SIDE, SIDE))])
-            yield _pack(_sharpened(encoder, image, scene) if settings.sharpen else scene)
+    def compute(decoded: list[_Decoded]) -> Iterator[Tensor]:
+        crops = encode_crops(encoder, [one.image for one in decoded], settings)
+        scenes = fit_scenes(crops, settings, encoder.rule.detail_dim, [one.k for one in decoded])
+        for one, scene in zip(decoded, scenes, strict=True):
+            if one.whole:
+                everything = replace(scene.objects[0], box=(0, 0, 1, 1), map=torch.ones(SIDE, SIDE))
+                scene = replace(scene, objects=[everything])
+            yield _pack(_sharpened(encoder, one.image, scene) if settings.sharpen else scene)
 
     what = "scene", replace(settings, mix=0, whole=False)
     boxes = crop_boxes(settings.crops, settings.seed)
@@ -105,8 +118,8 @@ def _scene(crops: Crops, fits: list[Fit], boxes: Tensor, settings: SimplexSettin
     for k in range(by_hand or 1 + [*falls, False].index(False), 0, -1):
         order = fits[k - 1].weights.mean(0).argsort(descending=True, stable=True)
         weights, vertices = fits[k - 1].weights[:, order], fits[k - 1].mixture[order] @ crops.features
-        maps, overlap = vertex_maps(crops, boxes, weights, vertices)
-        if by_hand or overlap <= settings.overlap:
+        maps = vertex_maps(crops, boxes, weights, vertices)
+        if by_hand or overlap(maps) <= settings.overlap:
             break
     nearest = boxes[torch.cdist(vertices, crops.features).argmin(1)]
     objects = [

@@ -1,0 +1,46 @@
+"""The objects in the task's photos, for the pages that show them."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import streamlit as st
+from PIL import ImageOps
+
+from fewshot.errors import InputError
+from fewshot.images import preview, to_bytes
+from fewshot.simplex.settings import SimplexSettings
+from fewshot.sources import Photo
+from fewshot.tasks import Item
+from ui import models, pictures, state
+
+if TYPE_CHECKING:
+    from fewshot.simplex.objects import FoundObject
+
+
+def settings() -> SimplexSettings:
+    return SimplexSettings.for_encoder(models.encoder().card.tuning, **state.task().settings.simplex)
+
+
+def ambiguous(examples: Sequence[Item]) -> list[Item]:
+    """Those that hold several objects, none of which was chosen."""
+    if not (open_ones := [item for item in examples if item.photo.box is None]):
+        return []
+    encoder, chosen = models.encoder(), settings()
+
+    from fewshot.simplex.objects import stream_scenes
+
+    scenes = zip(open_ones, stream_scenes(encoder, [item.photo for item in open_ones], chosen), strict=True)
+    return [item for item, scene in scenes if not isinstance(scene, InputError) and len(scene.objects) > 1]
+
+
+def show(photo: Photo, objects: "Mapping[int, FoundObject]", tint: float = 0.35) -> None:
+    from fewshot.simplex.drawing import draw_objects
+
+    image = ImageOps.contain(preview(photo, pictures.LARGE), (pictures.LARGE, pictures.LARGE))
+    picture = to_bytes(draw_objects(image, objects, tint))
+    st.image(picture, width="stretch", output_format="JPEG", alt=f"{photo.name}, with its objects outlined")
+
+
+def open_page(photo: Photo) -> None:
+    st.session_state["objects_photo"] = photo.digest
+    st.switch_page("views/objects.py")

@@ -1,0 +1,57 @@
+"""Write an encoder's simplex threshold and its calibration into its checkpoint, from validation classes."""
+
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.common import OTHER_DOMAINS, SUITE, arguments, load_part, present
+from fewshot.calibration import fit_calibration
+from fewshot.catalog import CROP_METRICS, SET_METRICS, checkpoint_path
+from fewshot.encoders import Encoder, load_encoder
+from fewshot.methods import make_method
+from fewshot.simplex.crops import has_windows
+from fewshot.simplex.objects import error_ratios, stream_scenes
+from fewshot.simplex.settings import SimplexSettings
+
+SINGLE = 0.85  # the share of plain Caltech photos that should get one object
+# Chosen on the validation classes of the suite and of pairs, and on every other photo of scenes.
+WINDOWS = {"real_crops": False, "overlap": 0.05, "sharpen": True, "whole": True, "mix": 0.6}
+REAL_CROPS = {"crops": 48}
+
+
+def simplex_settings(encoder: Encoder, data: Path, per_class: int) -> dict[str, Any]:
+    base: dict[str, Any] = dict(WINDOWS if has_windows(encoder) else REAL_CROPS)
+    eager = replace(SimplexSettings(**base), threshold=1, sharpen=False)
+    photos, _ = load_part(data, "caltech", "val", per_class)
+    scenes = [scene for scene in stream_scenes(encoder, photos, eager) if not isinstance(scene, Exception)]
+    floor = round(2.5 * float(np.median([scene.errors[0] for scene in scenes])), 2)
+    ratios = [error_ratios(scene.errors, floor)[0] if len(scene.objects) > 1 else 1 for scene in scenes]
+    return base | {"floor": floor, "threshold": round(float(np.quantile(ratios, SINGLE)), 3)}
+
+
+def main() -> None:
+    parser = arguments(__doc__)
+    parser.add_argument("--encoder", default="dinov2-s")
+    parser.add_argument("--per-class", type=int, default=16, help="images a class, for the set metrics")
+    parser.add_argument("--crop-per-class", type=int, default=8, help="images a class, for what needs crops")
+    parser.add_argument("--calibrate-crops", action="store_true", help="else they borrow concat's calibration")
+    options = parser.parse_args()
+    encoder = load_encoder(options.encoder)
+    encoder.card.tuning["simplex"] = simplex_settings(encoder, options.data, options.crop_per_class)
+    print(encoder.card.tuning["simplex"], flush=True)
+
+    names, table = present(options.data, SUITE + OTHER_DOMAINS, "val"), {}
+    for metric in [*SET_METRICS, *(CROP_METRICS if options.calibrate_crops else ())]:
+        method = make_method(encoder, metric)
+        per_class = options.crop_per_class if metric in CROP_METRICS else options.per_class
+        parts = [load_part(options.data, name, "val", per_class) for name in names]
+        sets = [(method.describe(photos[: 24 * per_class]), labels[: 24 * per_class]) for photos, labels in parts]
+        table[metric] = asdict(fit_calibration(method, sets))
+    encoder.card.tuning["calibration"] = table
+    encoder.checkpoint.save(checkpoint_path(options.encoder))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,34 @@
+"""`fewshot export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fewshot.cli.classify import EncoderChoice, KeepChoice, MetricChoice, Support, TopMChoice, fitted
+from fewshot.cli.console import Skipped
+from fewshot.errors import InputError
+from fewshot.storage import write_whole
+
+
+def export(
+    support: Support,
+    out: Annotated[Path, typer.Argument(help="The file to write: ONNX if it ends in .onnx, else a saved classifier.")],
+    encoder: EncoderChoice = None,
+    metric: MetricChoice = None,
+    keep: KeepChoice = None,
+    top_m: TopMChoice = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace OUT if it exists.")] = False,
+) -> None:
+    """Save a classifier as one file, for `fewshot classify` or for ONNX Runtime."""
+    if out.exists() and not force:
+        raise InputError(f"{out} exists. Choose another name, or pass --force to replace it.")
+    skipped = Skipped()
+    model = fitted(support, skipped, encoder=encoder, metric=metric, keep=keep, top_m=top_m)
+    if out.suffix.lower() == ".onnx":
+        from fewshot.onnx_export import to_onnx
+
+        write_whole(out, to_onnx(model))
+    else:
+        model.save(out)
+    skipped.exit()
