@@ -1,12 +1,15 @@
 """The data sets, the baseline and the table printing that the benchmarks share."""
 
 import argparse
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 import numpy as np
+import psutil
 import timm
 import torch
 import torch.nn.functional as F
@@ -111,3 +114,32 @@ def header(*cells: object) -> None:
 
 def row(*cells: object) -> None:
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def phone_photos(data: Path, folder: Path, count: int) -> list[Path]:
+    """12-megapixel JPEG files with real detail at every pixel: mosaics of the photos in `scenes`."""
+    tiles = [Image.open(path).convert("RGB").resize((576, 432)) for path in sorted((data / "scenes").glob("*.jpg"))]
+    rng, paths = np.random.default_rng(0), [folder / f"phone-{number}.jpg" for number in range(count)]
+    for path in paths:
+        mosaic = Image.new("RGB", (4032, 3024))
+        for place, tile in enumerate(rng.choice(len(tiles), 49)):
+            mosaic.paste(tiles[tile], (place % 7 * 576, place // 7 * 432))
+        mosaic.save(path, quality=90)
+    return paths
+
+
+class Peak:
+    """Watches a process's resident memory from a thread, in GB."""
+
+    def __init__(self, pid: int) -> None:
+        self.process, self.gigabytes = psutil.Process(pid), 0.0
+        threading.Thread(target=self._watch, daemon=True).start()
+
+    def now(self) -> float:
+        return self.process.memory_info().rss / 1e9
+
+    def _watch(self) -> None:
+        with suppress(psutil.Error):
+            while True:
+                self.gigabytes = max(self.gigabytes, self.now())
+                time.sleep(0.02)

@@ -1,11 +1,11 @@
-import os
 from pathlib import Path
 
 import hypothesis
 import pytest
+from playwright.sync_api import expect
 
 import fewshot
-from helpers import Server
+from benchmarks.browser import Server, chromium
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -30,15 +30,9 @@ def small():
 
 @pytest.fixture(scope="session")
 def browser():
-    import shutil
-
-    from playwright.sync_api import expect, sync_playwright
-
     expect.set_options(timeout=90_000)
-    path = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
-    flags = ["--disable-background-networking", "--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"]
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=flags)
+    with chromium() as launched:
+        yield launched
 
 
 @pytest.fixture(scope="session")

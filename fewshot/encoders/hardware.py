@@ -34,6 +34,21 @@ def pick_dtype(device: torch.device, precision: str | None = None) -> torch.dtyp
 
 
 _FUSED_BF16_ON_CPU = torch.cpu._is_amx_tile_supported()
+_ONEDNN_TYPES: tuple[torch.dtype, ...] = ()
+if torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX"):
+    _ONEDNN_TYPES = (torch.float32, *[torch.bfloat16] * torch.ops.mkldnn._is_mkldnn_bf16_supported())
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor, gelu: bool = False) -> Tensor:
+    """A frozen linear layer, and its activation.
+
+    On x86, oneDNN's kernel, which torch.compile would pick, adds the bias and the activation in the same
+    pass, and in fp32 has twice the speed of F.linear on AMD processors. It has no gradient and no ONNX form.
+    """
+    plain = x.requires_grad or x.dtype != weight.dtype or torch.compiler.is_compiling()
+    if x.is_cpu and x.dtype in _ONEDNN_TYPES and not plain:
+        return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "gelu" if gelu else "none", [], "none")
+    return F.gelu(F.linear(x, weight, bias)) if gelu else F.linear(x, weight, bias)
 
 
 def attend(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None = None) -> Tensor:

@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fewshot.encoders.hardware import attend
+from fewshot.encoders.hardware import attend, linear
 
 PATCH = 14
 HEAD_DIM = 64
@@ -51,10 +51,10 @@ class Affine(Frozen):
             weight, bias = weight * scale[:, None], bias * scale
         self.keep(weight=weight, bias=bias)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, gelu: bool = False) -> Tensor:
         if self.weight.ndim == 1:
             return F.layer_norm(x, self.weight.shape, self.weight, self.bias, 1e-6)
-        return F.linear(x, self.weight.flatten(1), self.bias)
+        return linear(x, self.weight.flatten(1), self.bias, gelu)
 
 
 class Block(nn.Module):
@@ -79,7 +79,7 @@ class Block(nn.Module):
 
     def finish(self, tokens: Tensor, attended: Tensor) -> Tensor:
         tokens = tokens + self.proj(attended.transpose(1, 2).flatten(2))
-        return tokens + self.fc2(F.gelu(self.fc1(self.norm2(tokens))))
+        return tokens + self.fc2(self.fc1(self.norm2(tokens), gelu=True))
 
 
 class Transformer(Frozen):

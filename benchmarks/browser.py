@@ -1,0 +1,87 @@
+"""A running app and a real browser on it, for benchmarks and tests."""
+
+import http.client
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+from playwright.sync_api import Browser, Page, sync_playwright
+
+ROOT = Path(__file__).parent.parent
+IDLE = '[data-testid="stApp"][data-test-script-state="notRunning"]'
+
+
+class Server:
+    """The app in a process of its own, on a free loopback port. Keywords are environment variables."""
+
+    def __init__(
+        self, home: str | Path, *flags: str, command: Sequence[str] | None = None, cwd: Path = ROOT, **variables: str
+    ) -> None:
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            self.port = probe.getsockname()[1]
+        self.home, self.url, self.cwd = Path(home), f"http://localhost:{self.port}", cwd
+        start = command or [sys.executable, "-m", "streamlit", "run", "app/main.py"]
+        self.command = [*start, f"--server.port={self.port}", "--server.headless=true", *flags]
+        self.variables = os.environ | {"FEWSHOT_HOME": str(home)} | variables
+
+    def start(self) -> Self:
+        self.process = subprocess.Popen(self.command, cwd=self.cwd, env=self.variables, stdout=subprocess.DEVNULL)
+        for _ in range(1200):
+            assert self.process.poll() is None, "the server exited"
+            try:
+                with closing(http.client.HTTPConnection("127.0.0.1", self.port)) as connection:
+                    connection.request("GET", "/_stcore/health")
+                    if connection.getresponse().status == 200:
+                        return self
+            except OSError:
+                pass
+            time.sleep(0.05)
+        raise TimeoutError("the server didn't start")
+
+    def kill(self, *_: object) -> None:
+        self.process.kill()
+        self.process.wait()
+
+    __enter__, __exit__ = start, kill
+
+
+@contextmanager
+def chromium() -> Iterator[Browser]:
+    """CHROMIUM, the one on the PATH, or Playwright's own. Its camera is a test pattern."""
+    path = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
+    flags = ["--disable-background-networking", "--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=flags)
+
+
+def settle(page: Page) -> None:
+    """Wait until the page's script has run to its end."""
+    for _ in range(2):
+        page.wait_for_timeout(250)
+        page.wait_for_selector(IDLE)
+
+
+def upload(page: Page, key: str, files: Any) -> None:
+    """Give an `uploads.intake` widget paths, or a dict of name to bytes."""
+    if isinstance(files, dict):
+        files = [{"name": name, "mimeType": "application/octet-stream", "buffer": data} for name, data in files.items()]
+    settle(page)
+    page.locator(f".st-key-{key}_upload input[type=file]").set_input_files(files)
+
+
+def choose(page: Page, label: str, option: str) -> None:
+    """Pick from a select box."""
+    settle(page)
+    box = page.get_by_role("combobox", name=label)
+    box.click()
+    box.fill(option)
+    page.get_by_role("option", name=option, exact=True).click()
+    settle(page)

@@ -1,0 +1,140 @@
+"""The library's and the command line's speed, each against its alternative in the same run. Nothing is cached."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+from PIL import Image
+
+from benchmarks.common import Peak, arguments, header, load_part, phone_photos, row, run_baseline, seconds
+from benchmarks.gradient_simplex import descend
+from benchmarks.plain_setfeat import plain_setfeat
+from fewshot import Classifier, find_objects, load_encoder, load_image
+from fewshot.encoders import Encoder
+from fewshot.simplex.crops import crop_boxes, encode_crops, working_copy
+from fewshot.simplex.settings import SimplexSettings
+from fewshot.simplex.solver import fit_simplices
+from fewshot.sources import Source
+
+ROUNDS = 3
+
+
+def race(name: str, ours: Callable[[], object], theirs: Callable[[], object], encoder: Encoder, count: int) -> None:
+    """By turns, so that both meet the same machine; the median of each."""
+    times = []
+    for _ in range(ROUNDS):
+        encoder.fingerprint += "!"  # nothing in the cache belongs to it any more
+        times.append([seconds(ours), seconds(theirs)])
+    fast, slow = torch.tensor(times).median(0).values.tolist()
+    row(name, f"{count / fast:.1f}", f"{count / slow:.2f}", f"{slow / fast:.1f}")
+
+
+def encoding(data: Path, scratch: Path) -> None:
+    photos: Sequence[Source] = load_part(data, "grocery", "train", 2)[0][:64]
+    images, phones = [load_image(photo) for photo in photos], phone_photos(data, scratch, 16)
+    dino = load_encoder()
+    dino.encode(images[:4]), run_baseline(images[:4])
+    header(f"Images a second, {dino.dtype} on {dino.device}", "Ours", "Alternative", "Ratio")
+    race("dinov2-s, decoded images", lambda: dino.encode(images), lambda: run_baseline(images), dino, len(images))
+    race("dinov2-s, 12-megapixel files", lambda: dino.encode(phones), lambda: run_baseline(phones), dino, len(phones))
+    for name in ("setfeat4-64", "setfeat4-512", "setfeat12"):
+        setfeat(load_encoder(name), images[:32] if name == "setfeat12" else images)
+
+    def five_and_ten(files: Sequence[Source]) -> float:
+        dino.fingerprint += "!"
+        return seconds(lambda: Classifier(dino).fit(files[:5], range(5)).predict(files[5:15]))
+
+    header("Five examples and ten queries", "Seconds")
+    row("grocery photos", f"{five_and_ten(photos):.2f}")
+    row("12-megapixel files", f"{five_and_ten(phones):.2f}")
+
+
+def setfeat(encoder: Encoder, images: list[Image.Image]) -> None:
+    pixels, plain = torch.stack([encoder.pixels(image) for image in images]), plain_setfeat(encoder.checkpoint)
+
+    def paper() -> None:
+        for batch in pixels.split(8):
+            plain(encoder.normalise(batch).float().cpu().contiguous())
+
+    race(encoder.name, lambda: encoder.run(pixels), paper, encoder, len(images))
+
+
+def objects(data: Path) -> None:
+    dino, photos = load_encoder(), load_part(data, "pairs", "test", 1)[0][:16]
+    image = load_image(photos[0])
+    crops = [image.crop(box) for box in (crop_boxes(200, 0) * torch.tensor(image.size * 2)).tolist()]
+    find_objects(dino, photos[0])
+    header("Objects", "Ours, ms a photo", "Alternative", "Ratio")
+    fast = torch.tensor([seconds(lambda p=photo: find_objects(dino, p)) for photo in photos[1:]]).median()  # type: ignore[misc]
+    slow = seconds(lambda: run_baseline(crops))
+    row("`find_objects`, 200 crops", f"{1e3 * fast:.0f}", f"{1e3 * slow:.0f}", f"{slow / fast:.0f}")
+
+    settings = SimplexSettings.for_encoder(dino.card.tuning)
+    read = encode_crops(dino, [working_copy(dino, photo) for photo in photos], settings)
+    features = F.normalize(torch.stack([one.features[:, : -dino.rule.detail_dim] for one in read]), dim=-1)
+    for batch in (features[:1], features):
+        solvers(batch, settings.lam)
+
+
+def solvers(features: torch.Tensor, lam: float) -> None:
+    fast = seconds(lambda: fit_simplices(features, lam), 21) / len(features)
+    start = time.perf_counter()
+    theirs = torch.stack([descend(features, k, lam) for k in (2, 3)])
+    slow = (time.perf_counter() - start) / len(features)
+    ours = torch.stack([fit.objective for fit in fit_simplices(features, lam, (2, 3))])
+    objectives = f"objective {ours.mean():.4f} against {theirs.mean():.4f}"
+    row(
+        f"solver, K = 2 and 3, {len(features)} at once: {objectives}",
+        f"{1e3 * fast:.2f}",
+        f"{1e3 * slow:.0f}",
+        f"{slow / fast:.0f}",
+    )
+
+
+def command_line(data: Path, scratch: Path) -> None:
+    fewshot = [sys.executable, "-m", "fewshot"]
+    header("Command", "Seconds", "First row after", "Peak memory, GB")
+    row("`fewshot --help`", f"{seconds(lambda: subprocess.check_output([*fewshot, '--help']), 5):.2f}", "", "")
+    files = sorted((data / "miniimagenet" / "train").glob("*/*"))[::3]
+    for name, chosen in (("support", files[10_000:10_200]), ("1000", files[:1000]), ("10000", files[:10_000])):
+        (scratch / name).mkdir()
+        for number, file in enumerate(chosen):
+            (scratch / name / f"{number}.jpg").symlink_to(file.resolve())
+    for name in ("1000", "10000"):
+        command = [*fewshot, "classify", str(scratch / "support"), str(scratch / name)]
+        variables, start = os.environ | {"FEWSHOT_HOME": str(scratch / f"home-{name}")}, time.perf_counter()
+        with subprocess.Popen(command, env=variables, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+            assert process.stdout
+            memory, arrivals = Peak(process.pid), [time.perf_counter() - start for _ in process.stdout]
+        assert len(arrivals) == int(name) + 1
+        row(
+            f"`fewshot classify`, {int(name):,} photos, 200 classes",
+            f"{arrivals[-1]:.0f}",
+            f"{arrivals[1]:.0f}",
+            f"{memory.gigabytes:.2f}",
+        )
+
+
+def main() -> None:
+    parser = arguments(__doc__)
+    parser.add_argument("--only", nargs="+", choices=("encoding", "objects", "command"))
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["FEWSHOT_HOME"] = folder
+        parts = options.only or ("encoding", "objects", "command")
+        if "encoding" in parts:
+            encoding(options.data, Path(folder))
+        if "objects" in parts:
+            objects(options.data)
+        if "command" in parts:
+            command_line(options.data, Path(folder))
+
+
+if __name__ == "__main__":
+    main()
