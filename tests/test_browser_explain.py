@@ -31,7 +31,7 @@ def test_saliency(server, page):
     page.goto(f"{server.url}/saliency")
     maps = page.locator(".st-key-mappers img")
     expect(maps).to_have_count(20)
-    expect(page.locator(".st-key-overall")).to_contain_text("leads by")
+    expect(page.locator(".st-key-overall")).to_contain_text(re.compile(r"leads by 0\.\d+"))
     settle(page)
     before = maps.first.get_attribute("src")
     choose(page, "Method", "Attention")

@@ -88,7 +88,7 @@ def test_a_simplexs_padding_is_not_drawn(dino, task):
     task.queries = []
     model = fewshot.Classifier.from_task(task, dino, metric="simplex", simplex={"crops": 6})
     found = task_points(model, task, vectors=True)
-    assert len(found.points) == sum(len(vertices.unique(dim=0)) for vertices in model.examples_)
+    assert len(found.points) == sum(len(vertices[-3:].unique(dim=0)) for vertices in model.examples_)
 
 
 @pytest.mark.parametrize("dims", [2, 3])

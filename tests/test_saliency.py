@@ -35,7 +35,7 @@ def side_by_side(left, right):
 def test_the_terms_add_up_to_the_classifiers_score(dino, metric):
     model = fitted(dino, metric)
     scores = [match_with(model, BIRD, label).score for label in model.classes_]
-    assert scores == pytest.approx(model.decision_function([BIRD])[0].tolist(), abs=1e-5)
+    assert scores == pytest.approx(model.method_.scores(model.matcher_, dino.encode([BIRD]))[0].tolist(), abs=1e-5)
 
 
 @pytest.mark.parametrize("technique", TECHNIQUES)

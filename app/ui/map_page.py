@@ -74,22 +74,17 @@ def _choice(label: str, options: list[str]) -> str:
 
 def _task_and_model(picked: data_picker.Picked | None, metric: str) -> "tuple[Task, Classifier]":
     """The current task or, for a data set, one made from it."""
-    task = state.task()
     if picked is None:
-        model = models.classifier()
-        if model.metric == metric:
-            return task, model
-        source: object = model
-    else:
-        task, source = _data_task(picked)
-        source = source, task.settings
+        return state.task(), models.classifier(metric)
     encoder = models.encoder()
+    task, source = _data_task(picked)
+    asked = source, task.settings, encoder, metric
 
     from fewshot.classifier import Classifier
 
     with models.progress_bar("Reading the examples") as progress:
         return task, models.remember(
-            "map_model", (source, encoder, metric), lambda: Classifier.from_task(task, encoder, progress, metric=metric)
+            "map_model", asked, lambda: Classifier.from_task(task, encoder, progress, metric=metric)
         )
 
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 def show() -> None:
     task, model = state.task(), _classifier()
 
-    from fewshot.explain.saliency import contrast, default_technique, explain
+    from fewshot.explain.saliency import contrast, default_technique, explain, match_with
     from ui.saliency_maps import Maps
 
     encoder, examples = model.method_.encoder, [item.photo for item in task.examples]
@@ -26,8 +26,7 @@ def show() -> None:
         st.info("The task has no photos to classify yet, so this is an example. Add some on the Classify page.")
     with st.container(horizontal=True, vertical_alignment="bottom"):
         photo = _choose_photo(photos)
-        scores = model.decision_function([photo])[0]
-        ranked = model.classes_[(-scores).argsort(kind="stable")].tolist()
+        ranked = model.classes_[(-model.decision_function([photo])[0]).argsort(kind="stable")].tolist()
         scope = hash((photo.key, *ranked))
         label = st.selectbox("Class", ranked, key=f"class_{scope}", width=150, help="The best match is first.")
         others = [one for one in ranked if one != label]
@@ -54,7 +53,7 @@ def show() -> None:
             "lead", (asked, rival), lambda: contrast(model, photo, label, rival, technique, progress)
         )
     maps = Maps(encoder, found, photo, examples, label, opacity / 100)
-    margin = found.match.score - scores[model.classes_.tolist().index(rival)]
+    margin = found.match.score - match_with(model, photo, rival).score
     maps.show_overall(lead, rival, model.metric, margin, None if technique in SIGNED else TECHNIQUES[default][0])
     maps.show_mappers()
     title = f"{links.short_name(photo)} as {label}: {encoder.name}, {model.metric}, {TECHNIQUES[technique][0]}"
@@ -65,16 +64,10 @@ def show() -> None:
 
 def _classifier() -> "Classifier":
     """The task's own or, where its metric has no term for each mapper, the same with sum-min."""
-    model = models.classifier()
-    if model.metric in SET_METRICS:
-        return model
-    st.info(f"{model.metric} compares crops and not mappers, so this page explains {DEFAULT_METRIC}'s terms instead.")
-    with models.progress_bar("Reading the examples") as progress:
-        return models.remember(
-            "explained",
-            model,
-            lambda: model.from_task(state.task(), model.method_.encoder, progress, metric=DEFAULT_METRIC),
-        )
+    if (metric := state.task().settings.metric) in SET_METRICS:
+        return models.classifier()
+    st.info(f"{plain(metric)} compares crops and not mappers, so this page explains {DEFAULT_METRIC}'s terms instead.")
+    return models.classifier(DEFAULT_METRIC)
 
 
 def _select(photo: Photo) -> None:

@@ -11,6 +11,7 @@ from fewshot.classifier import Classifier
 from fewshot.errors import InputError
 from fewshot.explain.projection import MAX_POINTS, distances_from
 from fewshot.progress import Progress, counted
+from fewshot.simplex.solver import MAX_VERTICES
 from fewshot.splits import Labelled
 from fewshot.tasks import Item, Task
 
@@ -95,8 +96,10 @@ def task_points(model: Classifier, task: Task, vectors: bool = False, progress: 
     best = torch.cat([method.scores(model.matcher_, part).argmax(-1) for part in features.split(step)])
     points = list(map(_answered, points, model.classes_[best.numpy()].tolist()))
     if vectors:
-        # A simplex with fewer vertices than the most is padded with repeats.
-        repeats = (features[:, :, None] == features[:, None]).all(-1).tril(-1).any(-1) & (method.metric == "simplex")
+        repeats = torch.zeros(features.shape[:2], dtype=torch.bool)
+        if method.metric == "simplex":  # the whole photo may come before its vertices, and repeats pad them
+            features = features[:, -MAX_VERTICES:]
+            repeats = (features[:, :, None] == features[:, None]).all(-1).tril(-1).any(-1)
         points = [replace(points[photo], vector=vector) for photo, vector in (~repeats).nonzero().tolist()]
         placed = F.normalize(model.matcher_.place(features)[~repeats], dim=-1)
         scores = placed @ placed.T
