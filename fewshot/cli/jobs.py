@@ -102,6 +102,7 @@ def watch(job: "Job", offset: int = 0, owned: bool = False) -> None:
 
     for number in (signal.SIGINT, signal.SIGTERM) if owned else ():
         signal.signal(number, lambda *_: job.folder.stop_request.touch())
+    print(f"Job {job.id}, in {job.folder.path}", file=sys.stderr)
     console = Console(stderr=True, soft_wrap=True)
     with Live(console=console, transient=True, redirect_stdout=sys.stdout.isatty()) as line:
         while True:

@@ -1,6 +1,5 @@
 """`fewshot train`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -73,5 +72,4 @@ def train(
     if detach:
         print(job.id)
     else:
-        print(f"Job {job.id}, in {job.folder.path}", file=sys.stderr)
         watch(job, owned=True)

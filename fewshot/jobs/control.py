@@ -26,6 +26,8 @@ from fewshot.training.settings import Settings, checked
 MAX_ACTIVE = 32
 MAX_COPIED_IMAGES = 50_000
 _RESERVE_BYTES = 2**16
+# Threads that spin while they wait make a job many times slower as soon as something else wants a core.
+_DEFAULTS = {"OMP_WAIT_POLICY": "PASSIVE"}
 
 
 def start(settings: Settings, parts: Mapping[str, Labelled] | None = None, progress: Progress | None = None) -> Job:
@@ -85,7 +87,7 @@ def _launch(folder: JobFolder, created: float) -> Job:
             raise InputError(f"{MAX_ACTIVE} jobs are already running or waiting, which is the limit.")
         if any(job.settings.out == settings.out for job in active):
             raise InputError(f"Another job is already making “{settings.name}”. Choose another name.")
-        if settings.is_listed and Path(settings.out).exists() and not folder.state.exists():
+        if settings.is_listed and Path(settings.out).exists():
             raise InputError(f"There is already an encoder called “{settings.name}”. Choose another name.")
         folder.stop_request.unlink(missing_ok=True)
         write_whole(folder.reserve, os.urandom(_RESERVE_BYTES))
@@ -96,7 +98,7 @@ def _launch(folder: JobFolder, created: float) -> Job:
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             cwd=Path(__file__).parents[2],  # so that it imports this copy of the package
-            env=os.environ | {"FEWSHOT_HOME": str(home()), "PYTHONIOENCODING": "utf-8:replace"},
+            env=_DEFAULTS | os.environ | {"FEWSHOT_HOME": str(home()), "PYTHONIOENCODING": "utf-8:replace"},
             start_new_session=True,
             creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),  # Windows: a console of its own
         )

@@ -1,7 +1,7 @@
 """Adapting a DINOv2 encoder's mappers to one domain, with the backbone frozen.
 
-Each image's patches pass through the backbone once. The whitening maps are then refitted in closed form,
-and trained in episodes together with a small adapter on the window tokens' queries.
+Each image's patches pass through the backbone once, and are kept in 8 bits. The whitening maps are then
+refitted in closed form, and trained in episodes together with a small adapter on the window tokens' queries.
 """
 
 from collections.abc import Iterable, Iterator
@@ -23,8 +23,14 @@ from fewshot.training.whitening import whitening
 
 RANK = 8
 WINDOWS = 3  # a step reads the whole image and this many of the nine windows
-RIDGES = ((8.0, 2.0), (2.0, 0.3), (0.5, 0.1))  # for the token and the detail: validation chooses
+RIDGES = ((4.0, 1.0), (1.0, 0.2), (0.3, 0.05))  # for the token and the detail: validation chooses
 _PARTS = ("token", "detail")
+
+
+def _quantised(values: Tensor) -> tuple[Tensor, Tensor]:
+    """[..., patches, channels] as int8 levels and each channel's step. Twice as many images then fit as in bf16."""
+    step = values.abs().amax(-2, keepdim=True).clamp(min=1e-6) / 126  # not 127, since bf16 rounds the step
+    return (values.float() / step).round_().to(torch.int8), step
 
 
 class Adaptation(Learner):
@@ -47,17 +53,18 @@ class Adaptation(Learner):
     def cached_bytes(start: Encoder) -> int:
         assert isinstance(start.network, WindowMappers)
         transformer = start.network.transformer
-        return (2 * len(transformer.blocks) + 1) * transformer.side**2 * transformer.width * start.dtype.itemsize
+        return (2 * len(transformer.blocks) + 1) * transformer.width * (transformer.side**2 + start.dtype.itemsize)
 
     def prepare(self, progress: Progress) -> None:
         def compute(images: Tensor, _: bool) -> list[Tensor]:
             patches = self.network.trunk(images)
-            return [*patches.keys, *patches.values, patches.detail]
+            return [part for one in (*patches.keys, *patches.values, patches.detail) for part in _quantised(one)]
 
         self.cached = self.cache(compute, progress)
 
     def _batch(self, rows: Tensor) -> tuple[Tensor, ...]:
-        return tuple(one.index_select(0, rows).to(self.device) for one in self.cached)
+        parts = (one.index_select(0, rows).to(self.device) for one in self.cached)
+        return tuple(levels.to(step.dtype).mul_(step) for levels, step in zip(parts, parts, strict=True))
 
     def _halves(self, batch: tuple[Tensor, ...], inside: Tensor) -> tuple[Tensor, Tensor]:
         depth = len(batch) // 2

@@ -43,7 +43,7 @@ class Optimiser:
         self._inner: dict[str, torch.optim.Optimizer] = {}
         for kind in dict.fromkeys(self._owners.values()):
             own = [{"params": p, "lr": lr, "weight_decay": decay} for (k, lr, decay), p in groups.items() if k == kind]
-            self._inner[kind] = _make(kind, own, fused=learner.device.type == "cuda")
+            self._inner[kind] = _make(kind, own)
         self._groups = [group for inner in self._inner.values() for group in inner.param_groups]
         self._rates = [group["lr"] for group in self._groups]
         self._restore({name: value for name, value in state.items() if name != "scales"})
@@ -67,14 +67,12 @@ class Optimiser:
         for full_name, value in state.items():
             name, _, key = full_name.partition(":")
             parameter = self.parameters[name]
-            if key != "step":  # in the parameter's own memory layout, which fused kernels insist on
+            if key != "step":  # on the parameter's device, and in its memory layout
                 value = torch.empty_like(parameter).copy_(value)
-            elif parameter.is_cuda:
-                value = value.to(parameter.device)
             self._inner[self._owners[name]].state[parameter][key] = value.clone()
 
 
-def _make(kind: str, groups: list[dict[str, Any]], fused: bool) -> torch.optim.Optimizer:
+def _make(kind: str, groups: list[dict[str, Any]]) -> torch.optim.Optimizer:
     if kind == "sgd":
         return torch.optim.SGD(groups, momentum=0.9, nesterov=True)
-    return (torch.optim.AdamW if kind == "adamw" else torch.optim.Adam)(groups, fused=fused or None)
+    return (torch.optim.AdamW if kind == "adamw" else torch.optim.Adam)(groups)

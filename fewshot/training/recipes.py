@@ -69,10 +69,10 @@ class Stage:
 HEADS, EPISODES = "Stage one: classes", "Stage two: episodes"
 OVERLAP = 0.7
 
-_ADAPT = Stage("Adapting", "adam", 3e-4, steps=300, batch=48, per_class=3, attention_rate=3e-3, temperature=16)
+_ADAPT = Stage("Adapting", "adam", 1.5e-3, steps=400, batch=48, per_class=3, attention_rate=8e-3, temperature=16)
 _FINETUNE = Stage("Fine-tuning", "adamw", 5e-4, steps=500, batch=64, per_class=4, decay=0.05, positions=64)
 _SEPARATE = Stage(
-    "Separating", "adam", 1e-3, steps=2000, batch=64, per_class=4, attention_rate=5e-2, checks=4, temperature=7
+    "Separating", "adam", 1e-3, steps=3000, batch=64, per_class=4, attention_rate=5e-2, checks=4, temperature=7
 )
 
 _TUNED = {

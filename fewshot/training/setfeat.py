@@ -128,6 +128,7 @@ class MappersOnly(SetFeatLearner):
     def __init__(self, lesson: Lesson) -> None:
         super().__init__(lesson)
         self.groups = {block: group for block, group in self.groups.items() if len(group.q) > 1}
+        self.eval()  # throughout: the batch norms keep their statistics
 
     @staticmethod
     def cached_bytes(start: Encoder) -> int:
@@ -151,7 +152,6 @@ class MappersOnly(SetFeatLearner):
     @torch.no_grad()
     def initialise(self) -> bool:
         """Collapsed attention is saturated and passes no gradient, so it starts again from mild random logits."""
-        self.eval()
         _, *maps = self._batch(torch.arange(0, len(self.lesson.train), max(len(self.lesson.train) // 64, 1)))
         for group, x in zip(self.groups.values(), maps, strict=True):
             for weight, inputs in zip((group.q, group.k), group.inputs(x.float()), strict=True):
@@ -161,7 +161,7 @@ class MappersOnly(SetFeatLearner):
 
     def begin(self, stage: Stage) -> None:
         self.stage = stage
-        self.requires_grad_(False).eval()
+        self.requires_grad_(False)
         for group in self.groups.values():
             group.requires_grad_(True)
 

@@ -55,7 +55,7 @@ class Settings:
     batch: int | None = None
     learning_rate: float | None = None
     per_class: int | None = None
-    memory: float = 5.0  # GB, for the outputs of frozen layers
+    memory: float = 4.0  # GB, for the outputs of frozen layers
     flip: bool = True
     seed: int = 0
     precision: str | None = None

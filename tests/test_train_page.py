@@ -1,0 +1,100 @@
+"""The Train page in a browser, with real jobs."""
+
+import re
+import shutil
+from contextlib import suppress
+
+import pytest
+from playwright.sync_api import expect
+
+from fewshot.encoders.checkpoint import Checkpoint
+from fewshot.errors import InputError
+from fewshot.jobs import control
+from fewshot.jobs.folder import find_job, list_jobs
+from helpers import Server, choose, settle, upload
+from training_helpers import ended, wait_for, write_parts
+
+POINTS = "() => document.querySelector('.st-key-run_figures .js-plotly-plot')?.data?.[0].x.length ?? 0"
+
+
+@pytest.fixture
+def own_server(home):
+    """Jobs belong to the whole server, and this one gets killed."""
+    with Server(home) as running:
+        yield running
+    for job in list_jobs():
+        with suppress(InputError):
+            control.stop(job)
+        ended(job)
+
+
+def fill(page, label, value):
+    box = page.get_by_label(label, exact=True)
+    box.fill(str(value))
+    box.press("Enter")
+    settle(page)
+
+
+def test_launch_watch_kill_the_server_and_classify_with_the_result(own_server, page, tmp_path):
+    page.goto(f"{own_server.url}/train")
+    expect(page.get_by_text("No runs yet")).to_be_visible()
+    page.get_by_role("radio", name="Upload", exact=True).click()
+    upload(page, "train", shutil.make_archive(tmp_path / "data", "zip", write_parts(tmp_path / "data")))
+    expect(page.get_by_text("6 classes (24 images) to train on")).to_be_visible()
+    choose(page, "Recipe", "From scratch, tuned")
+    choose(page, "Architecture", "conv4-64")
+    page.get_by_text("More settings").click()
+    for label, value in (("Epochs", 90), ("Steps", 10), ("Batch", 8), ("Name", "a/b")):
+        fill(page, label, value)
+    page.get_by_role("button", name="Start training").click()
+    expect(page.get_by_text("A name is up to 60")).to_be_visible()
+    fill(page, "Name", "mine")
+    page.get_by_role("button", name="Start training").click()
+
+    page.wait_for_function(f"({POINTS})() > 0")
+    page.wait_for_function(f"({POINTS})() > {page.evaluate(POINTS)}")
+    own_server.kill()
+    done = find_job("mine").metrics.done
+    assert wait_for(find_job("mine"), lambda job: job.metrics.done != done).state in ("running", "finished")
+
+    own_server.start()
+    page.goto(f"{own_server.url}/train")
+    expect(page.locator(".st-key-run_standing")).to_contain_text(re.compile(r"went from [\d.]+% to [\d.]+%"))
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download").click()
+    assert Checkpoint.load(download.value.path()).card.name == "mine"
+    page.get_by_role("button", name="Classify with it").click()
+    expect(page.get_by_role("heading", name="Classify")).to_be_visible()
+    expect(page.get_by_role("combobox", name="Encoder")).to_have_value("mine")
+    expect(page.get_by_text("whose class is known")).to_be_visible()
+
+
+def test_stop_resume_and_delete(own_server, page):
+    page.goto(f"{own_server.url}/train")
+    choose(page, "Recipe", "From scratch, as in the paper")
+    page.get_by_role("button", name="Start training").click()
+    box = page.locator(".st-key-run_box")
+    for button, state in (("Stop", "Stopped"), ("Resume", "Running"), ("Stop", "Stopped")):
+        box.get_by_role("button", name=button).click()
+        expect(box.get_by_text(state, exact=True)).to_be_visible()
+    box.get_by_role("button", name="Delete").click()
+    page.get_by_role("button", name="Delete for good").click()
+    expect(page.get_by_text("No runs yet")).to_be_visible()
+    assert list_jobs() == []
+
+
+@pytest.mark.parametrize(("allow", "is_open"), [("", False), ("training", True)])
+def test_a_shared_server_keeps_training_and_paths_closed(monkeypatch, allow, is_open):
+    from streamlit.testing.v1 import AppTest
+
+    from helpers import ROOT
+    from ui import access
+
+    monkeypatch.setattr(access, "is_shared", lambda: True)
+    monkeypatch.setattr("fewshot.jobs.devices.accelerators", list)
+    monkeypatch.setenv("FEWSHOT_ALLOW", allow)
+    app = AppTest.from_file(ROOT / "app" / "main.py", default_timeout=60).switch_page("views/train.py").run()
+    assert not app.exception
+    assert any(button.label == "Start training" for button in app.button) == is_open
+    assert any("Training is closed" in note.value for note in app.info) != is_open
+    assert all("Server folder" not in group.options for group in app.button_group)
