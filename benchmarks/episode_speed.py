@@ -11,7 +11,8 @@ from easyfsl.utils import evaluate
 from torch.utils.data import DataLoader
 
 import fewshot
-from benchmarks.common import arguments, header, load_part, row, seconds
+from benchmarks.clocks import COLUMNS, clocks
+from benchmarks.common import arguments, header, load_part, row
 from fewshot.episodes import draw_episodes, episode_accuracies
 from fewshot.methods import Method, make_method
 
@@ -33,13 +34,18 @@ def compare(features: torch.Tensor, labels: torch.Tensor, method: Method, shot: 
             (model(vectors[episode[:, shot:].flatten()]).argmax(1) == truth).sum().item()
 
     def theirs() -> None:
-        """EasyFSL's way with stored features. Its sampler's own draw fails on this torch, so it gets ours for free."""
+        """EasyFSL's way with stored features. Its sampler can't be built on this torch, so it gets our draw for free."""
         dataset = FeaturesDataset(labels.tolist(), vectors, list(map(str, labels.unique().tolist())))
-        collate = TaskSampler(dataset, WAY, shot, QUERIES, count).episodic_collate_fn
+        sampler = TaskSampler.__new__(TaskSampler)
+        sampler.n_way, sampler.n_shot, sampler.n_query = WAY, shot, QUERIES
+        collate = sampler.episodic_collate_fn
         loader = DataLoader(dataset, batch_sampler=episodes.flatten(1).tolist(), collate_fn=collate)
         evaluate(model, loader, device="cpu", use_tqdm=False)
 
-    row(f"{len(features):,}", shot, *(f"{seconds(work):.2f}" for work in (ours, theirs, bare)))
+    for name, work in (("sum-min, ten mappers", ours), ("easyfsl.utils.evaluate", theirs), ("Its model alone", bare)):
+        with clocks() as cells:
+            work()
+        row(shot, name, *cells)
 
 
 def main() -> None:
@@ -49,7 +55,7 @@ def main() -> None:
     encoder = fewshot.load_encoder("dinov2-s")
     photos, labels = load_part(options.data, "miniimagenet", "test", None)
     features = encoder.encode(photos)
-    header("Images", "Shot", "sum-min, s", "easyfsl.utils.evaluate, s", "A bare loop over its model, s")
+    header("Shot", "Loop", *COLUMNS)
     for shot in (1, 5):
         compare(features, labels, make_method(encoder, "sum-min"), shot, options.episodes)
     print(f"\nPeak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GB")

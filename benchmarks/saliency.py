@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 
 import fewshot
-from benchmarks.common import arguments, header, load_part, row, seconds
+from benchmarks.clocks import COLUMNS, clocks
+from benchmarks.common import arguments, header, load_part, row
 from fewshot.encoders import Encoder
 from fewshot.explain.attribution import blurred
 from fewshot.explain.saliency import Match, default_technique, term_maps
@@ -90,12 +91,14 @@ def pointing(encoder: Encoder, data: Path, part: str, count: int, techniques: li
 
 
 def speed(encoder: Encoder, data: Path, techniques: list[str]) -> None:
-    header(encoder.name, "Seconds for ten maps")
+    header(f"Ten maps, {encoder.name}", *COLUMNS)
     photos, _ = load_part(data, "cub", "val")
     fewshot.mapper_saliency(encoder, photos[1], photos[0])
     for technique in techniques:
-        took = seconds(lambda t=technique: fewshot.mapper_saliency(encoder, photos[1], photos[0], technique=t), 3)  # type: ignore[misc]
-        row(technique, f"{took:.2f}")
+        with clocks(3) as cells:
+            for _ in range(3):
+                fewshot.mapper_saliency(encoder, photos[1], photos[0], technique=technique)
+        row(technique, *cells)
 
 
 def main() -> None:
