@@ -12,7 +12,8 @@ from fewshot import crop, load_encoder
 from fewshot.encoders import Encoder
 from fewshot.episodes import draw_episodes, episode_accuracies
 from fewshot.methods import make_method
-from fewshot.simplex.objects import FoundObject, find_objects
+from fewshot.simplex.objects import FoundObject, find_objects, stream_scenes
+from fewshot.simplex.settings import SimplexSettings
 from fewshot.sources import Photo
 
 
@@ -77,7 +78,8 @@ def main() -> None:
         drawn = draw_episodes(labels, 5, 16, options.episodes)
         methods = [make_method(encoder, metric) for metric in ("crop-mean", "simplex")]
         plain, simplex = (episode_accuracies(method, method.describe(photos), drawn, 1) for method in methods)
-        single = sum(len(find_objects(encoder, photo)) == 1 for photo in photos) / len(photos)
+        found = stream_scenes(encoder, photos, SimplexSettings.for_encoder(encoder.card.tuning))
+        single = sum(not isinstance(scene, Exception) and len(scene.objects) == 1 for scene in found) / len(photos)
         row(name, *map(mean_and_interval, (plain, simplex, simplex - plain)), f"{single:.0%}")
 
 

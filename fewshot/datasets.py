@@ -7,6 +7,7 @@ import threading
 import unicodedata
 import zipfile
 from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -134,14 +135,24 @@ def _walk(folder: Path, root: Path, found: Found, above: set[Path]) -> Iterator[
             yield path
 
 
+def _check_count(name: str, files: int) -> None:
+    if files > MAX_ZIP_FILES:
+        raise InputError(f"{name}: {files:,} files are over the limit of {MAX_ZIP_FILES:,} a zip.")
+
+
 def open_zip(name: str, source: Path | io.BytesIO) -> zipfile.ZipFile:
     """A zip that is within the limits."""
     try:
+        # The count that the zip's last record claims: listing millions of files would take seconds.
+        with nullcontext(source) if isinstance(source, io.BytesIO) else source.open("rb") as file:
+            end = zipfile._EndRecData(file)  # type: ignore[attr-defined]
+        _check_count(name, end[4] if end else 0)
         archive = zipfile.ZipFile(source)
+    except InputError:
+        raise
     except (zipfile.BadZipFile, OSError, ValueError, NotImplementedError) as error:
         raise InputError(f"{name}: the zip is damaged or cut short ({error}).") from error
-    if len(archive.filelist) > MAX_ZIP_FILES:
-        raise InputError(f"{name}: {len(archive.filelist):,} files are over the limit of {MAX_ZIP_FILES:,} a zip.")
+    _check_count(name, len(archive.filelist))
     if sum(member.file_size for member in archive.filelist) > MAX_ZIP_BYTES:
         raise InputError(f"{name}: unpacked, the zip is over the limit of {MAX_ZIP_BYTES >> 30} GB.")
     return archive

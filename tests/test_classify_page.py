@@ -103,7 +103,7 @@ def test_two_browsers_keep_each_others_work_and_can_delete(page, server):
     other.goto(server.url)
     expect(other.locator(".st-key-classes")).to_contain_text("guitar")
     settle(other)
-    other.get_by_test_id("stSidebar").get_by_role("button", name="Open").click()
+    other.locator(".st-key-task_list button").click()
     other.locator(f".st-key-task_{task_id}").get_by_role("button", name="Delete").click()
     other.get_by_role("button", name="Delete for good").click()
     expect(other.get_by_role("dialog")).to_have_count(0)
@@ -120,7 +120,7 @@ def test_offline_offers_the_bundled_encoder_and_a_shared_server_lists_no_tasks(p
     with Server(server.home, *hosts, HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(tmp_path)) as offline:
         page.goto(offline.url)
         expect(page.get_by_text("can't be downloaded")).to_be_visible()
-        page.get_by_test_id("stSidebar").get_by_role("button", name="Open").click()
+        page.locator(".st-key-task_list button").click()
         expect(page.get_by_text("None yet.")).to_be_visible()
         page.keyboard.press("Escape")
         page.get_by_role("button", name="Use setfeat12").click()
@@ -146,7 +146,7 @@ def test_none_of_these_teaching_and_taking_the_task_away(page, server):
     with page.expect_download() as download:
         page.get_by_role("button", name="The task as one file").click()
     start_task(page, server.url)
-    page.get_by_test_id("stSidebar").get_by_role("button", name="Open").click()
+    page.locator(".st-key-task_list button").click()
     page.get_by_role("dialog").locator("input[type=file]").set_input_files(download.value.path())
     expect(page.locator(".st-key-classes")).to_contain_text("2 examples")
     expect(card(page, "stranger.jpg")).to_be_visible()

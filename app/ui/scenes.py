@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def settings() -> SimplexSettings:
-    return SimplexSettings.for_encoder(models.encoder().card.tuning, **state.task().settings.simplex)
+    return SimplexSettings.for_encoder(models.encoder().card.tuning, **state.task().settings.simplex).to_locate()
 
 
 def ambiguous(examples: Sequence[Item]) -> list[Item]:

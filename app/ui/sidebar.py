@@ -33,7 +33,7 @@ def show() -> None:
         st.caption("Saved as you work." if task.id else "Saved from your first change.")
         with st.container(horizontal=True):
             st.button("New", icon=":material/add:", on_click=state.open_task, width="stretch")
-            if st.button("Open", icon=":material/folder_open:", width="stretch"):
+            if st.button("Open", key="task_list", icon=":material/folder_open:", width="stretch"):
                 _task_list()
 
         st.space("xsmall")

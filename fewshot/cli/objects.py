@@ -39,7 +39,7 @@ def objects(
     loaded = load_encoder(encoder)
     given = {"crops": crops, "lam": lam, "threshold": threshold, "k": k, "seed": seed}
     changes = {name: value for name, value in given.items() if value is not None}
-    settings = SimplexSettings.for_encoder(loaded.card.tuning, paper, **changes)
+    settings = SimplexSettings.for_encoder(loaded.card.tuning, paper, **changes).to_locate()
     with progress_bar("Finding objects") as progress:
         scenes = zip(photos, counted(stream_scenes(loaded, photos, settings), len(photos), progress), strict=True)
         results = skipped.sift(s if isinstance(s, InputError) else (photo.name, s.objects) for photo, s in scenes)

@@ -26,6 +26,8 @@ from fewshot.sources import Photo, Source, as_photos
 T = TypeVar("T")
 Result = Tensor | InputError
 
+MAX_SIZE = 1024  # pixels a side that a checkpoint may ask for
+
 
 def build_network(card: Card, progress: Progress | None = None) -> Network:
     """The card's architecture in fp32 on the CPU, before the checkpoint's weights are loaded."""
@@ -56,6 +58,8 @@ class Encoder:
         # Tensors made in inference mode could never pass gradients on to saliency maps.
         with reading("checkpoint", self.name), torch.inference_mode(False), torch.random.fork_rng([]):
             self.size: int = self.card.preprocessing["size"]
+            if not 16 <= self.size <= MAX_SIZE:
+                raise ValueError(f"an input size of {self.size}")
             self.network = build_network(self.card, progress)
             self.network.load_state_dict(checkpoint.weights)
             self.network.eval().prepare(self.dtype)

@@ -56,7 +56,7 @@ def find_objects(encoder: Encoder, image: Source, **settings: Any) -> list[Found
 
     Keywords change the encoder's `SimplexSettings`; `paper=True` starts from the paper's.
     """
-    return find_scene(encoder, image, SimplexSettings.for_encoder(encoder.card.tuning, **settings)).objects
+    return find_scene(encoder, image, SimplexSettings.for_encoder(encoder.card.tuning, **settings).to_locate()).objects
 
 
 def find_scene(encoder: Encoder, image: Source, settings: SimplexSettings) -> Scene:

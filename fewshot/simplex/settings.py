@@ -44,6 +44,10 @@ class SimplexSettings:
             if not isinstance(value, kind) or not low <= value <= high:
                 raise InputError(f"{name} is a number from {low} to {high}, not {value!r}.")
 
+    def to_locate(self) -> "SimplexSettings":
+        """The same objects in half the time, where they are only shown and not matched."""
+        return replace(self, sharpen=False)
+
     @classmethod
     def for_encoder(cls, tuning: dict[str, Any], paper: bool = False, **changes: Any) -> "SimplexSettings":
         """The settings in a checkpoint's `tuning`, or the paper's, with the user's changes."""
