@@ -64,7 +64,7 @@ def test_launch_watch_kill_the_server_and_classify_with_the_result(own_server, p
         page.get_by_role("button", name="Download").click()
     assert Checkpoint.load(download.value.path()).card.name == "mine"
     page.get_by_role("button", name="Classify with it").click()
-    expect(page.get_by_role("heading", name="Classify")).to_be_visible()
+    expect(page.get_by_role("heading", name="Classify", exact=True)).to_be_visible()
     expect(page.get_by_role("combobox", name="Encoder")).to_have_value("mine")
     expect(page.get_by_text("whose class is known")).to_be_visible()
 

@@ -26,8 +26,11 @@ from fewshot.training.settings import Settings, checked
 MAX_ACTIVE = 32
 MAX_COPIED_IMAGES = 50_000
 _RESERVE_BYTES = 2**16
-# Threads that spin while they wait make a job many times slower as soon as something else wants a core.
-_DEFAULTS = {"OMP_WAIT_POLICY": "PASSIVE"}
+_DEFAULTS = {
+    "OMP_WAIT_POLICY": "PASSIVE",  # threads that spin make a job many times slower once anything else wants a core
+    "MALLOC_TRIM_THRESHOLD_": str(2**30),  # glibc would hand each step's memory back, and fault it in again
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+}
 
 
 def start(settings: Settings, parts: Mapping[str, Labelled] | None = None, progress: Progress | None = None) -> Job:

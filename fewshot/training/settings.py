@@ -6,7 +6,7 @@ import os
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from fewshot.catalog import (
     DEFAULT_ENCODER,
@@ -86,12 +86,17 @@ class Settings:
 
 
 def family_of(encoder: str) -> str:
-    """Whether a checkpoint is "dinov2" or "setfeat", from its header alone."""
+    """Whether a checkpoint is "dinov2" or "setfeat"."""
+    return card_fields(encoder).get("architecture", {}).get("family", "")
+
+
+def card_fields(encoder: str) -> dict[str, Any]:
+    """A checkpoint's card, from its header alone."""
     from safetensors import safe_open
 
     path = checkpoint_path(encoder)
     with reading("checkpoint", str(path)), safe_open(path, "numpy") as file:
-        return json.loads(file.metadata()["fewshot"])["architecture"]["family"]
+        return json.loads(file.metadata()["fewshot"])
 
 
 def under_torchrun() -> bool:
