@@ -34,7 +34,7 @@ def compare(features: torch.Tensor, labels: torch.Tensor, method: Method, shot: 
             (model(vectors[episode[:, shot:].flatten()]).argmax(1) == truth).sum().item()
 
     def theirs() -> None:
-        """EasyFSL's way with stored features. Its sampler can't be built on this torch, so it gets our draw for free."""
+        """EasyFSL's way with stored features. Its sampler can't be built on this torch, so it gets our draw."""
         dataset = FeaturesDataset(labels.tolist(), vectors, list(map(str, labels.unique().tolist())))
         sampler = TaskSampler.__new__(TaskSampler)
         sampler.n_way, sampler.n_shot, sampler.n_query = WAY, shot, QUERIES
