@@ -36,6 +36,11 @@ def write_csv(file: TextIO, columns: Sequence[str], rows: Iterable[Sequence[obje
         file.flush()
 
 
+def csv_bytes(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
+    write_csv(buffer := io.StringIO(), columns, rows)
+    return buffer.getvalue().encode("utf-8-sig")  # Excel needs the mark to read UTF-8
+
+
 def answer_row(answer: "Answer", example_names: Sequence[str]) -> tuple[object, ...]:
     second, share = answer.runners_up[0]
     return (

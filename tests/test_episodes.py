@@ -20,6 +20,7 @@ from fewshot.evaluation.plan import Plan, usable
 from fewshot.evaluation.run import Episodes, Estimate, Result, evaluate, study_mappers
 from fewshot.matching import PAPER_RULE, Rule
 from fewshot.methods import Method, make_method
+from fewshot.report import csv_bytes
 from fewshot.sources import as_photo
 from fewshot.splits import Labelled
 from fewshot.tasks import Settings, sample_task
@@ -165,7 +166,7 @@ def test_a_misfiled_image_is_the_top_mistake_and_the_most_harmful_example():
     )
     assert counts.sum(1).tolist() == [800] * 6 and counts[1, 4] >= mistake.wrong
     assert next(iter(by_class)) == "=1" and by_class["=1"][0].mean == pytest.approx(int(counts[1, 1]) / 800)
-    exported = export.to_csv(export.class_table(episodes, [result])).decode("utf-8-sig")
+    exported = csv_bytes(*export.class_table(episodes, [result])).decode("utf-8-sig")
     assert next(csv.DictReader(io.StringIO(exported)))["class"] == "'=1"
     assert len(export.episode_table(episodes, [result])[1]) == 200
 

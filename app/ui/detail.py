@@ -9,7 +9,7 @@ from fewshot.catalog import DEFAULT_METRIC, METRICS, SET_METRICS
 from fewshot.errors import FewshotError
 from fewshot.report import NONE_OF_THESE
 from fewshot.tasks import Item, Task
-from ui import examples, models, pictures, scenes, state, text
+from ui import examples, links, models, pictures, scenes, state, text
 from ui.text import chart_text, percent, plain
 
 if TYPE_CHECKING:
@@ -94,10 +94,9 @@ def _actions(item: Item, answer: "Answer") -> None:
                 state.teach(item, label)
                 st.rerun()
         if st.button("Saliency", icon=":material/blur_on:", size="small", help="Where each mapper looks."):
-            st.session_state["saliency_photo"] = item.photo
-            st.switch_page("views/saliency.py")
+            links.to_saliency(item.photo)
         if st.button("Objects", icon=":material/select_all:", size="small"):
-            scenes.open_page(item.photo)
+            links.to_objects(item.photo)
         with st.popover("More", size="small"):
             examples.name_field(item, "queries")
             if st.button("Remove photo", icon=":material/delete:"):

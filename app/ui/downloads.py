@@ -1,6 +1,5 @@
 """What can be taken away from the Classify page. Each file is made only when its button is pressed."""
 
-import io
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
@@ -10,7 +9,7 @@ from pathvalidate import sanitize_filename
 
 from fewshot import task_file
 from fewshot.errors import FewshotError
-from fewshot.report import COLUMNS, answer_row, sorted_zip, write_csv
+from fewshot.report import COLUMNS, answer_row, csv_bytes, sorted_zip
 from fewshot.tasks import Item
 from ui import state, text
 
@@ -29,8 +28,7 @@ def show(model: "Classifier", pairs: "list[tuple[Item, Answer]]") -> None:
     stem = sanitize_filename(task.title) or "task"
 
     def as_csv() -> bytes:
-        write_csv(buffer := io.StringIO(), COLUMNS, (answer_row(answer, model.example_names_) for answer in answers))
-        return buffer.getvalue().encode("utf-8-sig")  # Excel needs the mark to read UTF-8
+        return csv_bytes(COLUMNS, (answer_row(answer, model.example_names_) for answer in answers))
 
     with st.popover("Download", icon=":material/download:"):
         _offer("Answers as CSV", as_csv, f"{stem}.csv", "table", "A row for each photo.", not pairs)

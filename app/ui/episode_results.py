@@ -8,6 +8,7 @@ import streamlit as st
 
 from fewshot.evaluation import export, findings
 from fewshot.evaluation.run import Episodes, Estimate, Result
+from fewshot.report import csv_bytes
 from fewshot.tasks import Task
 from ui import charts, links, pictures, state
 from ui.text import chart_text, count, plain
@@ -47,7 +48,7 @@ def _verdict(difference: Estimate) -> str:
 
 def _downloads(episodes: Episodes, results: list[Result]) -> None:
     def table(make: Callable[[Episodes, list[Result]], export.Table]) -> Callable[[], bytes]:
-        return lambda: export.to_csv(make(episodes, results))
+        return lambda: csv_bytes(*make(episodes, results))
 
     with st.popover("Export", icon=":material/download:"):
         for label, name, make in (

@@ -7,7 +7,7 @@ from streamlit.delta_generator import DeltaGenerator
 
 from fewshot.datasets import Found
 from fewshot.tasks import Item, Task
-from ui import pictures, scenes, state, text, uploads
+from ui import links, pictures, scenes, state, text, uploads
 from ui.text import count, plain
 
 Flags = list[tuple[DeltaGenerator, list[Item]]]
@@ -55,7 +55,7 @@ def flag(flags: Flags) -> None:
         if found := scenes.ambiguous(items[-_FLAGGED:]):
             about = f"{plain(found[0].photo.name)} seems to show several things. Say which one you meant."
             if slot.button(":orange[:small[Several objects?]]", key=f"flag_{found[0].id}", type="tertiary", help=about):
-                scenes.open_page(found[0].photo)
+                links.to_objects(found[0].photo)
 
 
 def _add(target: str | None, found: Found) -> None:

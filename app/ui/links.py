@@ -22,6 +22,11 @@ def to_saliency(photo: Photo, task: Task | None = None) -> NoReturn:
     st.switch_page("views/saliency.py")
 
 
+def to_objects(photo: Photo) -> NoReturn:
+    st.session_state["objects_photo"] = photo.digest
+    st.switch_page("views/objects.py")
+
+
 def to_classify(task: Task) -> NoReturn:
     state.adopt(task)
     st.switch_page("views/classify.py")

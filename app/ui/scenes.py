@@ -39,8 +39,3 @@ def show(photo: Photo, objects: "Mapping[int, FoundObject]", tint: float = 0.35)
     image = ImageOps.contain(preview(photo, pictures.LARGE), (pictures.LARGE, pictures.LARGE))
     picture = to_bytes(draw_objects(image, objects, tint))
     st.image(picture, width="stretch", output_format="JPEG", alt=f"{photo.name}, with its objects outlined")
-
-
-def open_page(photo: Photo) -> None:
-    st.session_state["objects_photo"] = photo.digest
-    st.switch_page("views/objects.py")

@@ -1,6 +1,5 @@
 """Results as tables and as JSON. Accuracies are fractions; differences are from the first result."""
 
-import io
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
@@ -8,7 +7,6 @@ from typing import Any
 from fewshot.evaluation import findings
 from fewshot.evaluation.run import Episodes, Estimate, Result
 from fewshot.formats import dump_record
-from fewshot.report import write_csv
 
 Table = tuple[Sequence[str], list[Sequence[object]]]  # columns, rows
 
@@ -31,11 +29,6 @@ def episode_table(episodes: Episodes, results: list[Result]) -> Table:
     columns = (result.accuracies.round(decimals=6).tolist() for result in results)
     rows: list[Sequence[object]] = list(zip(range(1, episodes.plan.episodes + 1), *columns, strict=True))
     return ("episode", *(result.name for result in results)), rows
-
-
-def to_csv(table: Table) -> bytes:
-    write_csv(buffer := io.StringIO(), *table)
-    return buffer.getvalue().encode("utf-8-sig")  # Excel needs the mark to read UTF-8
 
 
 def to_json(episodes: Episodes, results: list[Result]) -> str:
