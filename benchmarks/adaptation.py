@@ -17,7 +17,8 @@ from fewshot.methods import Method
 
 def adapt(data: Path, out: Path) -> tuple[float, float, float]:
     """Of the command and its job together: seconds from launch to exit, processor seconds, and peak GB."""
-    began, peak, used = time.perf_counter(), 0, {}
+    began, peak = time.perf_counter(), 0
+    used: dict[int, float] = {}
     command = [sys.executable, "-m", "fewshot", "train", str(data), "--out", str(out), "--device", "cpu"]
     with subprocess.Popen(command, stdout=sys.stderr) as process:
         while process.poll() is None:
