@@ -19,7 +19,7 @@ def plain_setfeat(checkpoint: Checkpoint) -> Callable[[Tensor], Tensor]:
         kernel = w[f"{conv}.weight"]
         groups = x.shape[1] // kernel.shape[1]
         x = F.conv2d(x, kernel, w.get(f"{conv}.bias"), stride, kernel.shape[-1] // 2, groups=groups)
-        return F.batch_norm(x, *(w[f"{bn}.{part}"] for part in ("running_mean", "running_var", "weight", "bias")))
+        return F.batch_norm(x, w[f"{bn}.running_mean"], w[f"{bn}.running_var"], w[f"{bn}.weight"], w[f"{bn}.bias"])
 
     def block(x: Tensor, p: str) -> Tensor:
         if not residual:

@@ -1,8 +1,11 @@
 """The encoders and metrics that users choose from, with a line of help each. Loads no torch."""
 
+import json
 from pathlib import Path
+from typing import Any
 
 from fewshot.errors import InputError
+from fewshot.formats import reading
 from fewshot.storage import bundled, home
 
 DEFAULT_ENCODER = "dinov2-s"
@@ -62,3 +65,12 @@ def checkpoint_path(name: str | Path) -> Path:
         known = ", ".join([*ENCODERS, *trained_encoders()])
         raise InputError(f"There is no encoder or checkpoint file {str(name)!r}. Choose from: {known}.")
     return Path(name)
+
+
+def card_fields(encoder: str) -> dict[str, Any]:
+    """A checkpoint's card, from its header alone."""
+    from safetensors import safe_open
+
+    path = checkpoint_path(encoder)
+    with reading("checkpoint", str(path)), safe_open(path, "numpy") as file:
+        return json.loads(file.metadata()["fewshot"])

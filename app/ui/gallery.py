@@ -69,7 +69,7 @@ def _toolbar(model: "Classifier", pairs: Pairs) -> Pairs:
             st.button(f"Remove all {count(len(pairs), 'photo')}", on_click=state.apply, args=(Task.clear_queries,))
     chosen = [pair for pair in pairs if only in (_ALL, pair[1].label if pair[1].known else _UNKNOWN)]
     summary = [count(len(pairs), "photo") if only == _ALL else f"{len(chosen):,} of {count(len(pairs), 'photo')}"]
-    if checked := [item.label == answer.label for item, answer in chosen if item.label is not None]:
+    if checked := [answer.known and item.label == answer.label for item, answer in chosen if item.label is not None]:
         summary.append(f"{sum(checked):,} right of the {len(checked):,} whose class is known")
     with st.container(horizontal=True, vertical_alignment="center"):
         if taught := state.last_taught():
@@ -92,7 +92,7 @@ def _card(item: Item, answer: "Answer", task: Task) -> None:
     truth = f" :red-badge[really {plain(item.label)}]" * (item.label not in (None, answer.label))
     st.markdown(detail.verdict(answer) + truth)
     st.caption(plain(item.photo.name), wrap=False)
-    with st.container(horizontal=True, gap="xsmall"):
+    with st.container(horizontal=True, gap="xsmall", wrap=False):
         for label, share in answer.runners_up:
             st.button(
                 f":small[:gray[{plain(label)} {plain(percent(share))}]]",
@@ -100,6 +100,7 @@ def _card(item: Item, answer: "Answer", task: Task) -> None:
                 on_click=state.teach,
                 args=(item, label),
                 type="tertiary",
+                size="small",
                 help=f"Correct it: make this an example of {plain(label)}",
             )
     with st.container(

@@ -1,13 +1,14 @@
 """The task and the settings that every page shares."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
 import streamlit as st
 
 from fewshot import task_file
-from fewshot.catalog import DEFAULT_KEEP, ENCODERS, METRICS
+from fewshot.catalog import DEFAULT_KEEP, ENCODERS, METRICS, card_fields
 from fewshot.datasets import clean_label
 from fewshot.errors import InputError
 from fewshot.tasks import SAMPLES
@@ -41,7 +42,7 @@ def show() -> None:
         setting(
             st.selectbox, "Encoder", "encoder", list(dict.fromkeys([*models.encoder_names(), encoder])), help=_ENCODER
         )
-        st.caption(ENCODERS.get(encoder, "A checkpoint of your own."))
+        st.caption(ENCODERS.get(encoder) or _about_trained(encoder))
         setting(st.selectbox, "Metric", "metric", list(dict.fromkeys([*METRICS, metric])), help=_METRIC)
         st.caption(METRICS.get(metric, ""))
         if metric == "top-m":
@@ -60,6 +61,14 @@ _REFINE = (
 )
 _KEEP = "To the right, more strangers are caught, and more photos that do belong to a class are refused."
 _KEEP_LEVELS = {1.0: "Never", 0.99: "Rarely", 0.975: "Seldom", DEFAULT_KEEP: "Balanced", 0.85: "Often", 0.7: "Strictly"}
+
+
+def _about_trained(encoder: str) -> str:
+    with suppress(InputError, KeyError, TypeError, ValueError):  # the page itself says what is wrong with a file
+        if encoder in models.encoder_names():
+            measured = card_fields(encoder)["accuracy"]["validation"]
+            return f"Yours. Validation accuracy went from {measured['before']:.1%} to {measured['after']:.1%}."
+    return "A checkpoint of your own."
 
 
 def _strictness(keep: float) -> str:

@@ -65,7 +65,8 @@ def simplex(photo: Photo, scene: Scene, key: str) -> None:
             shares = enumerate(scene.weights[chosen[0]].tolist(), 1)
             st.caption("This crop is  \n" + "  \n".join(f"{share:.0%} object {number}" for number, share in shares))
     else:
-        st.caption("Each dot is a random crop, placed by how much of each object it holds. Click one to see it.")
+        across = "how much of each object it holds" if k > 1 else "where it lies in the photo, as there is one object"
+        st.caption(f"Each dot is a random crop, placed by {across}. Click one to see it.")
 
 
 def errors(scene: Scene, settings: SimplexSettings) -> None:

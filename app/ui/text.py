@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from fewshot.errors import FewshotError
 
@@ -31,6 +32,15 @@ def count(number: int, one: str, many: str | None = None) -> str:
 def percent(share: float) -> str:
     """Never rounds up to certainty."""
     return ">99%" if share > 0.99 else "<1%" if share < 0.01 else f"{share:.0%}"
+
+
+def page_head(title: str, about: str) -> DeltaGenerator:
+    """Draws a page's title, and returns the place for a button: beside it, or under it on a phone."""
+    left, right = st.columns([3, 1.2], vertical_alignment="bottom")
+    with left.container(gap=None):
+        st.title(title)
+        st.caption(about)
+    return right.container(horizontal_alignment="right")
 
 
 def show_error(error: object) -> None:

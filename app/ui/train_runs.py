@@ -40,7 +40,7 @@ def _runs(active: set[str]) -> None:
         st.rerun()  # the whole page: polling starts or ends, and the sidebar may have a new encoder
     if not jobs:
         st.info(
-            "No runs yet. Choose your data on the left and press **Start training**. "
+            "No runs yet. Choose your data and press **Start training**. "
             "The run's curves appear here, and its result joins the list of encoders.",
             icon=":material/model_training:",
         )

@@ -1,8 +1,5 @@
-import streamlit as st
-
 from ui import map_page
+from ui.text import page_head
 
-with st.container(gap=None):
-    st.title("Map")
-    st.caption("Photos that the model finds alike lie close together.")
+page_head("Map", "Photos that the model finds alike lie close together.")
 map_page.show()

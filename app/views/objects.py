@@ -6,7 +6,7 @@ from fewshot.datasets import Found
 from fewshot.sources import Box, crop
 from fewshot.tasks import Item, Task
 from ui import models, pictures, scenes, simplex_controls, state, uploads
-from ui.text import count, plain
+from ui.text import count, page_head, plain
 
 _BADGES = ("orange", "blue", "green")
 
@@ -16,12 +16,14 @@ def add_upload(found: Found) -> None:
         st.session_state["objects_photo"] = added[0].digest
 
 
-def labels_now() -> dict[tuple[str, str], str]:
+def labels_now() -> dict[tuple[str, str], str | None]:
     task = state.task()
     if len(task.filled_classes()) < 2:
         return {}
     answers = zip(task.queries, models.answers(models.classifier()), strict=True)
-    return {item.id: answer.label for item, answer in answers if not isinstance(answer, Exception)}
+    return {
+        item.id: answer.label if answer.known else None for item, answer in answers if not isinstance(answer, Exception)
+    }
 
 
 def choose(example: Item, box: Box | None) -> None:
@@ -30,12 +32,9 @@ def choose(example: Item, box: Box | None) -> None:
     st.rerun()
 
 
-with st.container(horizontal=True, vertical_alignment="bottom"):
-    with st.container(gap=None):
-        st.title("Objects")
-        st.caption("A photo may show several things. See which were found, and say which one an example is about.")
-    if state.reference() != "two-objects":
-        st.button("Open the two-object sample", on_click=state.open_task, args=("two-objects",))
+head = page_head("Objects", "A photo may show several things. See which, and say which one an example is about.")
+if state.reference() != "two-objects":
+    head.button("Open the two-object sample", on_click=state.open_task, args=("two-objects",))
 
 task = state.task()
 items = {item.photo.digest: (item, True) for item in task.examples}

@@ -1,8 +1,5 @@
-import streamlit as st
-
 from ui import saliency
+from ui.text import page_head
 
-with st.container(gap=None):
-    st.title("Saliency")
-    st.caption("Which parts of a photo make it match a class. The brighter a place, the more it counts.")
+page_head("Saliency", "Which parts of a photo make it match a class. The brighter a place, the more it counts.")
 saliency.show()

@@ -1,13 +1,13 @@
 import streamlit as st
 
 from ui import access, train_form, train_runs
+from ui.text import page_head
 
-with st.container(gap=None):
-    st.title("Train")
-    st.caption(
-        "Make an encoder that is better at your kind of photo. You don't need this to classify, "
-        "and a run goes on after you close this tab or the app."
-    )
+page_head(
+    "Train",
+    "Make an encoder that is better at your kind of photo. You don't need this to classify, "
+    "and a run goes on after you close this tab or the app.",
+)
 
 if not access.allowed("training"):
     st.info(

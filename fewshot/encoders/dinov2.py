@@ -52,16 +52,16 @@ class WindowMappers(Network):
     def trunk(self, pixels: Tensor) -> Patches:
         return self.transformer.patches(pixels)
 
-    def halves(self, patches: Patches, inside: Tensor) -> tuple[Tensor, Tensor]:
+    def halves(self, patches: Patches, inside: Tensor, watch: list[Tensor] | None = None) -> tuple[Tensor, Tensor]:
         """The windows' tokens and details as unit vectors, before the fixed maps."""
-        token = self.transformer.windows(patches, inside, self.adapter)
+        token = self.transformer.windows(patches, inside, self.adapter, watch)
         detail = inside.to(token.dtype) @ patches.detail
         return F.normalize(token.float(), dim=-1), F.normalize(detail.float(), dim=-1)
 
-    def read(self, patches: Patches, boxes: Tensor | None = None) -> Tensor:
+    def read(self, patches: Patches, boxes: Tensor | None = None, watch: list[Tensor] | None = None) -> Tensor:
         """The ten mappers' vectors, or one vector for each of `boxes`: [images, windows, dim]."""
         inside = self.inside if boxes is None else self.transformer.inside(boxes.to(self.inside.device))
-        return self.join(*self.halves(patches, inside))
+        return self.join(*self.halves(patches, inside, watch))
 
     def join(self, token: Tensor, detail: Tensor) -> Tensor:
         """The two halves through their maps, as one unit vector."""

@@ -26,12 +26,6 @@ class Patches(NamedTuple):
     detail: Tensor  # [images, patches, width]
 
 
-class Watched(Patches):
-    """Patches that note the last block's attention on them."""
-
-    attention: list[Tensor]
-
-
 class Frozen(nn.Module):
     """Holds pretrained tensors as buffers that move with the module but stay out of checkpoints."""
 
@@ -137,7 +131,6 @@ class Transformer(Frozen):
         attention on the patches, [images, windows, patches].
         """
         count = inside.shape[0]
-        watch = patches.attention if isinstance(patches, Watched) else watch
         allowed = torch.cat([inside, torch.eye(count, device=inside.device) > 0], 1)
         bias = torch.where(allowed, 0.0, -torch.inf).to(self.start.dtype)
         tokens = self.start.expand(patches.detail.shape[0], count, -1)

@@ -12,7 +12,6 @@ from torch import Tensor
 
 from fewshot.encoders.dinov2 import WindowMappers
 from fewshot.encoders.encoder import Encoder, to_pixels
-from fewshot.encoders.vit import Watched
 from fewshot.images import load_image
 from fewshot.simplex.settings import SimplexSettings
 from fewshot.sources import Source
@@ -75,9 +74,8 @@ def encode_crops(encoder: Encoder, images: Sequence[Image.Image], settings: Simp
     for image in images:  # 200 windows already fill the processor's cache
         with encoder.lock, torch.no_grad():
             attention: list[Tensor] = []
-            patches = Watched(*network.trunk(encoder.normalise(to_pixels(image, encoder.size)[None])))
-            patches.attention = attention
-            features = network.read(patches, boxes)[0].cpu()
+            patches = network.trunk(encoder.normalise(to_pixels(image, encoder.size)[None]))
+            features = network.read(patches, boxes, attention)[0].cpu()
             keys = patches.keys[-1][0].transpose(0, 1).flatten(1).float().cpu()
         features = real_crops(encoder, image, boxes) if settings.real_crops else features
         crops.append(Crops(features, attention[-1][0].cpu(), keys))

@@ -1,12 +1,11 @@
 """What a user chooses for a run, and what is refused before it starts. Loads torch only to check."""
 
-import json
 import math
 import os
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from fewshot.catalog import (
     DEFAULT_ENCODER,
@@ -15,11 +14,11 @@ from fewshot.catalog import (
     ENCODERS,
     SET_METRICS,
     UNTRAINED_ENCODERS,
+    card_fields,
     checkpoint_path,
     trained_folder,
 )
 from fewshot.errors import InputError
-from fewshot.formats import reading
 from fewshot.storage import writing
 from fewshot.training.recipes import RECIPES, Stage, stages_of
 
@@ -88,15 +87,6 @@ class Settings:
 def family_of(encoder: str) -> str:
     """Whether a checkpoint is "dinov2" or "setfeat"."""
     return card_fields(encoder).get("architecture", {}).get("family", "")
-
-
-def card_fields(encoder: str) -> dict[str, Any]:
-    """A checkpoint's card, from its header alone."""
-    from safetensors import safe_open
-
-    path = checkpoint_path(encoder)
-    with reading("checkpoint", str(path)), safe_open(path, "numpy") as file:
-        return json.loads(file.metadata()["fewshot"])
 
 
 def under_torchrun() -> bool:
