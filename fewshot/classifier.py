@@ -192,7 +192,14 @@ class Classifier:
                 yield held.pop()
         if held:
             verdicts, condensed = Verdicts.join(one[1] for one in held), torch.cat([one[2] for one in held])
-            yield [fault for one in held for fault in one[0]], self.judge_.refined(verdicts, condensed), condensed
+            yield [fault for one in held for fault in one[0]], self._refined(verdicts, condensed), condensed
+
+    def _refined(self, verdicts: Verdicts, condensed: Tensor) -> Verdicts:
+        """Copies of a photo count once, or they would vouch for each other."""
+        rows = condensed.numpy().round(5)
+        _, first, copies = np.unique(rows, axis=0, return_index=True, return_inverse=True)
+        refined = self.judge_.refined(Verdicts(*(part[first] for part in verdicts)), condensed[first])
+        return verdicts._replace(logits=refined.logits[copies])
 
     def _verdicts(self, images: Iterable[Source]) -> Verdicts:
         parts = []
