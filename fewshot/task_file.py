@@ -52,6 +52,8 @@ def read(source: str | Path | bytes, name: str | None = None) -> tuple[Task, byt
 
         task = task_store.from_record(read_member(archive, archive.getinfo(_RECORD), name), name, find)
         task.check_room(0)
+        for item in task.examples:  # so that damage shows even where their features are cached
+            item.photo.read()
         if _ENCODER in archive.namelist():
             return task, read_member(archive, archive.getinfo(_ENCODER), name)
         if task.settings.encoder not in ENCODERS:

@@ -13,8 +13,9 @@ from playwright.sync_api import expect
 
 from fewshot import task_store
 from fewshot.catalog import trained_folder
+from fewshot.sources import as_photo
 from fewshot.tasks import Settings, Task, sample_task
-from helpers import EXAMPLES, ROOT, Server, upload
+from helpers import EXAMPLES, ROOT, Server, noise, saved, upload
 
 SAVING = """
 import os, sys
@@ -63,7 +64,7 @@ def test_a_damaged_checkpoint_or_photo_is_named_on_every_page(page, server, monk
     (trained_folder() / "torn.safetensors").unlink()
 
     task = Task("One photo is lost", task.classes, task.examples)
-    task.add_queries([item.photo for item in sample_task("two-objects").examples])
+    task.add_queries([as_photo(saved(noise(seed)), f"{seed}.png") for seed in range(900, 904)])
     task = task_store.create(task)
     next(server.home.glob(f"tasks/{task.id}/images/{task.queries[0].photo.digest}")).unlink()
     page.goto(f"{server.url}/?task={task.id}")

@@ -13,7 +13,7 @@ from torch import Tensor
 from fewshot.encoders.cache import FEATURES, cache_key
 from fewshot.encoders.checkpoint import Card, Checkpoint
 from fewshot.encoders.dinov2 import WindowMappers
-from fewshot.encoders.hardware import pick_device, pick_dtype
+from fewshot.encoders.hardware import keep_freed_memory, pick_device, pick_dtype
 from fewshot.encoders.network import Network
 from fewshot.encoders.setfeat import SetFeat
 from fewshot.errors import InputError
@@ -53,6 +53,7 @@ class Encoder:
         progress: Progress | None = None,
     ) -> None:
         self.checkpoint, self.card, self.name = checkpoint, checkpoint.card, checkpoint.card.name
+        keep_freed_memory()
         self.device = pick_device(device)
         self.dtype = pick_dtype(self.device, precision)
         # Tensors made in inference mode could never pass gradients on to saliency maps.
@@ -71,7 +72,7 @@ class Encoder:
         self.mapper_names, self.dim = self.network.mapper_names, self.network.dim
         self.mappers = len(self.mapper_names)
         self.fingerprint = f"{checkpoint.fingerprint}-{self.dtype}"
-        self.batch_size = 4 if self.device.type == "cpu" else 64  # on a CPU, what stays in its cache
+        self.batch_size = 6 if self.device.type == "cpu" else 64  # on a CPU, what stays in its cache
         self.lock = threading.RLock()  # one pass at a time: each already uses every core
 
     def __repr__(self) -> str:

@@ -2,6 +2,7 @@
 
 import os
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -31,6 +32,15 @@ def pick_dtype(device: torch.device, precision: str | None = None) -> torch.dtyp
     if precision not in ("bf16", "fp32"):
         raise InputError(f"The precision is bf16 or fp32, not {precision!r}.")
     return torch.bfloat16 if precision == "bf16" else torch.float32
+
+
+def keep_freed_memory() -> None:
+    """Spare each batch thousands of page faults.
+
+    glibc hands freed memory back to the system above twice the largest block that it has seen freed, up to
+    32 MB. Freeing one such block, never touched, lets a batch's activations be reused. Elsewhere it does nothing.
+    """
+    np.empty(31 * 2**20, np.uint8)
 
 
 _FUSED_BF16_ON_CPU = torch.cpu._is_amx_tile_supported()
