@@ -55,7 +55,7 @@ def main() -> None:
         os.environ["FEWSHOT_HOME"] = folder
         task_id, phones = large_task(data), phone_photos(data, Path(folder), 15)
         page = browser.new_page(viewport={"width": 1440, "height": 1000})
-        page.set_default_timeout(300_000)
+        page.set_default_timeout(60_000)
         header("In the app", "")
         start = time.perf_counter()
         with Server(folder) as server:
@@ -66,7 +66,8 @@ def main() -> None:
             page.locator(".st-key-card_0").wait_for()
             row("… and to the sample's answers", f"{time.perf_counter() - start:.2f} s")
             settle(page)
-            five_and_ten(page, sorted((data / "grocery" / "train").glob("*/0000.jpg")), "grocery photos")
+            folders = sorted((data / "grocery" / "train").iterdir())[:15]
+            five_and_ten(page, [folder / f"{n:04}.jpg" for n, folder in enumerate(folders)], "grocery photos")
             five_and_ten(page, phones, "12-megapixel files")
 
             page.goto(f"{server.url}/?task={task_id}")

@@ -25,7 +25,7 @@ from fewshot.tasks import MAX_IMAGES, Task
 
 def opened(browser: Browser, server: Server) -> Page:
     page = browser.new_page()
-    page.set_default_timeout(600_000)
+    page.set_default_timeout(120_000)
     page.goto(server.url)
     return page
 
