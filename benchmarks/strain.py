@@ -65,13 +65,16 @@ def crowd(browser: Browser, server: Server, data: Path) -> None:
 
 def long_session(browser: Browser, server: Server, data: Path, memory: Peak, rounds: int) -> None:
     """Ten phone photos a round; a byte after each file's end makes it new to every cache."""
-    page, files = opened(browser, server), [path.read_bytes() for path in phone_photos(data, server.home, 10)]
+    page, files = opened(browser, server), phone_photos(data, server.home, 10)
     levels = []
     for number in range(1, rounds + 1):
-        upload(page, "queries", {f"{n}.jpg": file + bytes(number) for n, file in enumerate(files)})
+        for path in files:
+            with path.open("ab") as file:
+                file.write(b"\0")
+        upload(page, "queries", files)
         page.get_by_text(f"{29 + 10 * number} photos").wait_for()
         levels.append(memory.now())
-    size = sum(map(len, files)) * rounds / 1e9
+    size = sum(path.stat().st_size for path in files) * rounds / 1e9
     thirds = ", ".join(f"{levels[rounds * third // 3 - 1]:.2f}" for third in (1, 2, 3))
     row(
         f"{10 * rounds} phone photos ({size:.1f} GB) through one tab",
@@ -109,6 +112,7 @@ def limits(scratch: Path) -> None:
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--rounds", type=int, default=60, help="of ten uploads; one a minute makes 60 an hour")
+    parser.add_argument("--no-crowd", action="store_true", help="leave out the eight browsers")
     options = parser.parse_args()
     header("Strain", "Outcome")
     with tempfile.TemporaryDirectory() as folder:
@@ -116,7 +120,8 @@ def main() -> None:
         limits(Path(folder))
         with chromium() as browser, Server(folder) as server:
             memory = Peak(server.process.pid)
-            crowd(browser, server, options.data)
+            if not options.no_crowd:
+                crowd(browser, server, options.data)
             long_session(browser, server, options.data, memory, options.rounds)
             row("the server's peak memory", f"{memory.gigabytes:.2f} GB")
 

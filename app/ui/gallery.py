@@ -38,7 +38,7 @@ def show() -> None:
     if not task.queries:
         st.info("Ready. Drop photos above, and their labels appear here.", icon=":material/check_circle:")
     grid = st.grid(min_column_width=160, border=True, key="gallery")
-    shown = pictures.page_of(chosen, "query_page", 16)
+    shown = pictures.page_of(chosen, "query_page", 12)
     pictures.prefetch([photo for item, answer in shown for photo in (item.photo, task.examples[answer.closest].photo)])
     for number, (item, answer) in enumerate(shown):
         with grid.container(gap="xxsmall", key=f"card_{number}"):
