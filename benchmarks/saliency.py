@@ -13,6 +13,7 @@ import fewshot
 from benchmarks.clocks import COLUMNS, clocks
 from benchmarks.common import arguments, header, load_part, row
 from fewshot.encoders import Encoder
+from fewshot.encoders.hardware import pick_floats
 from fewshot.explain.attribution import blurred
 from fewshot.explain.saliency import Match, default_technique, term_maps
 from fewshot.explain.techniques import TECHNIQUES
@@ -53,9 +54,9 @@ def correlations(maps: Tensor, others: Tensor) -> Tensor:
 def randomised(encoder: Encoder) -> Encoder:
     """The encoder with the entries of each weight matrix shuffled (Adebayo et al., 2018)."""
     other, generator = copy.copy(encoder), torch.Generator().manual_seed(0)
-    other.network = copy.deepcopy(encoder.network)
+    other.network = Encoder(encoder.checkpoint, precision=pick_floats(encoder.device)).network
     for name, weight in [*other.network.named_parameters(), *other.network.named_buffers()]:
-        if weight.ndim > 1 and name.endswith(("weight", ".q", ".k", ".v")):
+        if weight.ndim > 1 and name.endswith(("weight", ".q", ".k", ".v", ".pairing")):
             weight.copy_(weight.flatten()[torch.randperm(weight.numel(), generator=generator)].view(weight.shape))
     return other
 

@@ -22,7 +22,7 @@ from fewshot.simplex.settings import SimplexSettings
 from fewshot.simplex.solver import fit_simplices
 from fewshot.sources import Source
 
-ROUNDS = 3
+ROUNDS = 5
 
 
 def race(name: str, ours: Callable[[], object], theirs: Callable[[], object], encoder: Encoder, count: int) -> None:
@@ -40,7 +40,7 @@ def encoding(data: Path, scratch: Path) -> None:
     images, phones = [load_image(photo) for photo in photos], phone_photos(data, scratch, 16)
     dino = load_encoder()
     dino.encode(images[:4]), run_baseline(images[:4])
-    header(f"Images a second, {dino.dtype} on {dino.device}", "Ours", "Alternative", "Ratio")
+    header(f"Images a second, {dino.precision} with {dino.dtype} on {dino.device}", "Ours", "Alternative", "Ratio")
     race("dinov2-s, decoded images", lambda: dino.encode(images), lambda: run_baseline(images), dino, len(images))
     race("dinov2-s, 12-megapixel files", lambda: dino.encode(phones), lambda: run_baseline(phones), dino, len(phones))
     for name in ("setfeat4-64", "setfeat4-512", "setfeat12"):

@@ -19,7 +19,7 @@ def load_encoder(
 ) -> Encoder:
     """Load an encoder by name, or from a checkpoint's path.
 
-    `device` and `precision` ("bf16" or "fp32") default to the quickest that the machine has.
+    `device` and `precision` ("int8", "bf16" or "fp32") default to the quickest that the machine has.
     `progress(done, total)` is told of bytes while a backbone downloads.
     """
     return Encoder(Checkpoint.load(checkpoint_path(name)), device, precision, progress)

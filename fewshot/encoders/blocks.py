@@ -41,7 +41,7 @@ class ResidualBlock(Foldable):
         self.skip_bn = nn.BatchNorm2d(outputs)
 
     def forward(self, x: Tensor) -> Tensor:
-        y = F.leaky_relu(self.bn1(self.conv1(x)), 0.1)
-        y = F.leaky_relu(self.bn2(self.conv2(y)), 0.1)
-        y = self.bn3(self.conv3(y)) + self.skip_bn(self.skip(x))
+        y = F.leaky_relu_(self.bn1(self.conv1(x)), 0.1)
+        y = F.leaky_relu_(self.bn2(self.conv2(y)), 0.1)
+        y = self.bn3(self.conv3(y)).add_(self.skip_bn(self.skip(x)))
         return F.leaky_relu(F.max_pool2d(y, 2), 0.1)

@@ -78,5 +78,7 @@ class WindowMappers(Network):
         shares = F.normalize(blocks[-1], p=1, dim=-1)
         return list(shares.unflatten(-1, (self.transformer.side, -1)).unbind(1))
 
-    def prepare(self, dtype: torch.dtype) -> None:
+    def prepare(self, dtype: torch.dtype, int8: bool = False) -> None:
+        if int8:
+            self.transformer.quantise()
         self.transformer.to(dtype)

@@ -1,7 +1,9 @@
 """Images to sets of vectors: decoding, batching and caching around a network."""
 
+import math
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future
 from itertools import islice
 from typing import TypeVar
 
@@ -13,7 +15,8 @@ from torch import Tensor
 from fewshot.encoders.cache import FEATURES, cache_key
 from fewshot.encoders.checkpoint import Card, Checkpoint
 from fewshot.encoders.dinov2 import WindowMappers
-from fewshot.encoders.hardware import keep_freed_memory, pick_device, pick_dtype
+from fewshot.encoders.hardware import keep_freed_memory, pick_device, pick_dtype, pick_precision
+from fewshot.encoders.lanes import in_lanes, lane_count
 from fewshot.encoders.network import Network
 from fewshot.encoders.setfeat import SetFeat
 from fewshot.errors import InputError
@@ -24,6 +27,7 @@ from fewshot.progress import Progress, counted
 from fewshot.sources import Photo, Source, as_photos
 
 T = TypeVar("T")
+R = TypeVar("R")
 Result = Tensor | InputError
 
 MAX_SIZE = 1024  # pixels a side that a checkpoint may ask for
@@ -55,7 +59,8 @@ class Encoder:
         self.checkpoint, self.card, self.name = checkpoint, checkpoint.card, checkpoint.card.name
         keep_freed_memory()
         self.device = pick_device(device)
-        self.dtype = pick_dtype(self.device, precision)
+        self.precision = pick_precision(self.device, precision, self.card.architecture.get("block") == "residual")
+        self.dtype = pick_dtype(self.device, self.precision)
         # Tensors made in inference mode could never pass gradients on to saliency maps.
         with reading("checkpoint", self.name), torch.inference_mode(False), torch.random.fork_rng([]):
             self.size: int = self.card.preprocessing["size"]
@@ -63,7 +68,7 @@ class Encoder:
                 raise ValueError(f"an input size of {self.size}")
             self.network = build_network(self.card, progress)
             self.network.load_state_dict(checkpoint.weights)
-            self.network.eval().prepare(self.dtype)
+            self.network.eval().prepare(self.dtype, self.precision == "int8")
             self.network.requires_grad_(False).to(self.device)
             self._mean, self._std = (
                 torch.tensor(self.card.preprocessing[key], device=self.device).view(3, 1, 1) for key in ("mean", "std")
@@ -71,8 +76,8 @@ class Encoder:
             self.rule = Rule(**self.card.tuning.get("rule", {}))
         self.mapper_names, self.dim = self.network.mapper_names, self.network.dim
         self.mappers = len(self.mapper_names)
-        self.fingerprint = f"{checkpoint.fingerprint}-{self.dtype}"
-        self.batch_size = 6 if self.device.type == "cpu" else 64  # on a CPU, what stays in its cache
+        self.fingerprint = f"{checkpoint.fingerprint}-{self.precision}-{self.dtype}"
+        self.batch_size = 4 if self.device.type == "cpu" else 64  # on a CPU, what stays in its cache
         self.lock = threading.RLock()  # one pass at a time: each already uses every core
 
     def __repr__(self) -> str:
@@ -99,11 +104,19 @@ class Encoder:
 
     def run(self, pixels: Tensor, step: Callable[[Tensor], Tensor] | None = None) -> Tensor:
         """The network, or `step` in its place, over any number of images' pixels. Uncached."""
-        results = []
-        for batch in pixels.split(self.batch_size):
-            with self.lock, torch.no_grad():
-                results.append((step or self.network)(self.normalise(batch)).float().cpu())
-        return torch.cat(results)
+        rounds = math.ceil(len(pixels) / (self.batch_size * self.lanes))
+        batches = pixels.tensor_split(min(len(pixels), rounds * self.lanes) or 1)
+        return torch.cat(self.each(lambda batch: (step or self.network)(self.normalise(batch)).float().cpu(), batches))
+
+    @property
+    def lanes(self) -> int:
+        """How many batches run side by side."""
+        return lane_count() if self.device.type == "cpu" else 1
+
+    def each(self, work: Callable[[T], R], items: Sequence[T]) -> list[R]:
+        """`work`, which uses the network, over `items` without gradients."""
+        with self.lock, torch.no_grad():
+            return in_lanes(work, items) if self.lanes > 1 else list(map(work, items))
 
     def map_cached(
         self,
@@ -115,7 +128,7 @@ class Encoder:
     ) -> Iterator[Result]:
         """`compute` over the images that the cache lacks, a chunk at a time. `what` names the result.
 
-        A chunk is decoded on all cores and then computed on all cores, so the two never compete.
+        The next chunk is decoded while one is computed.
         """
 
         def identify(photo: Photo) -> str | InputError:
@@ -130,21 +143,34 @@ class Encoder:
             except InputError as error:
                 return error
 
-        remaining = iter(as_photos(images))
-        while photos := list(islice(remaining, chunk or 8 * self.batch_size)):
+        def begin(photos: list[Photo]) -> Iterator[Result]:
             digested = all(photo.known_digest for photo in photos)
             keys = list(map(identify, photos) if digested else DECODERS.map(identify, photos))
             found = FEATURES.get([key for key in keys if isinstance(key, str)])
             todo = [index for index, key in enumerate(keys) if isinstance(key, str) and key not in found]
-            decoded = dict(zip(todo, DECODERS.map(prepare, [photos[index] for index in todo]), strict=True))
-            inputs = {str(keys[index]): value for index, value in decoded.items() if not isinstance(value, InputError)}
-            faults = {index: value for index, value in decoded.items() if isinstance(value, InputError)}
+            return finish(keys, found, {index: DECODERS.submit(prepare, photos[index]) for index in todo})
+
+        def finish(
+            keys: list[str | InputError], found: dict[str, Tensor], decoding: "dict[int, Future[T | InputError]]"
+        ) -> Iterator[Result]:
+            inputs = {}
+            for index, future in decoding.items():
+                if isinstance(value := future.result(), InputError):
+                    keys[index] = value
+                else:
+                    inputs[str(keys[index])] = value
             if inputs:
                 fresh = {key: value.clone() for key, value in zip(inputs, compute(list(inputs.values())), strict=True)}
                 FEATURES.put(fresh)
                 found |= fresh
-            for index, key in enumerate(keys):
-                yield key if isinstance(key, InputError) else found[key] if key in found else faults[index]
+            yield from (key if isinstance(key, InputError) else found[key] for key in keys)
+
+        remaining = iter(as_photos(images))
+        begun: Iterable[Result] = ()
+        while photos := list(islice(remaining, chunk or 4 * self.batch_size * self.lanes)):
+            previous, begun = begun, begin(photos)
+            yield from previous
+        yield from begun
 
 
 def collect(results: Iterable[Result], count: int, shape: tuple[int, ...], progress: Progress | None = None) -> Tensor:

@@ -1,5 +1,6 @@
 """The device, the number type and the attention kernel that suit this machine."""
 
+import math
 import os
 
 import numpy as np
@@ -8,6 +9,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fewshot.errors import InputError
+
+_DTYPES = {"bf16": torch.bfloat16, "fp32": torch.float32}
+_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+_ONEDNN_BF16 = _ONEDNN and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+_CACHED_LOGITS = 2**20  # about as many as stay in a core's cache
+_FUSED_BF16_ON_CPU = torch.cpu._is_amx_tile_supported()
 
 
 def pick_device(name: str | None = None) -> torch.device:
@@ -20,18 +27,36 @@ def pick_device(name: str | None = None) -> torch.device:
     return torch.device(name if name in present else f"{name}:0")
 
 
+def pick_precision(device: torch.device, precision: str | None = None, mostly_convolutions: bool = False) -> str:
+    """`precision`, else FEWSHOT_PRECISION, else the quickest.
+
+    On x86, int8 has about twice the speed of fp32. Against bf16 it is worth its rounding only for large convolutions.
+    """
+    floats, has_int8 = _native_floats(device), device.type == "cpu" and _ONEDNN
+    quickest = "int8" if has_int8 and (floats == "fp32" or mostly_convolutions) else floats
+    precision = precision or os.environ.get("FEWSHOT_PRECISION") or quickest
+    if precision not in ("int8", *_DTYPES):
+        raise InputError(f"The precision is int8, bf16 or fp32, not {precision!r}.")
+    if precision == "int8" and not has_int8:
+        raise InputError("int8 needs an x86 processor with AVX2 as the device. Choose bf16 or fp32.")
+    return precision
+
+
+def pick_floats(device: torch.device, precision: str | None = None) -> str:
+    """The same for work that needs floats, such as training, and for the layers that int8 leaves alone."""
+    precision = pick_precision(device, precision)
+    return _native_floats(device) if precision == "int8" else precision
+
+
 def pick_dtype(device: torch.device, precision: str | None = None) -> torch.dtype:
-    """`precision`, else FEWSHOT_PRECISION, else bf16 where the hardware has it: emulated, it is slow."""
-    precision = precision or os.environ.get("FEWSHOT_PRECISION")
-    if precision is None:
-        if device.type == "cuda":
-            native = torch.cuda.get_device_capability(device)[0] >= 8
-        else:
-            native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-        precision = "bf16" if native else "fp32"
-    if precision not in ("bf16", "fp32"):
-        raise InputError(f"The precision is bf16 or fp32, not {precision!r}.")
-    return torch.bfloat16 if precision == "bf16" else torch.float32
+    return _DTYPES[pick_floats(device, precision)]
+
+
+def _native_floats(device: torch.device) -> str:
+    """bf16 only where the hardware has it: emulated, it is slow."""
+    if device.type == "cuda":
+        return "bf16" if torch.cuda.get_device_capability(device)[0] >= 8 else "fp32"
+    return "bf16" if device.type == "cpu" and _ONEDNN_BF16 and torch.cpu._is_avx512_bf16_supported() else "fp32"
 
 
 def keep_freed_memory() -> None:
@@ -43,12 +68,6 @@ def keep_freed_memory() -> None:
     np.empty(31 * 2**20, np.uint8)
 
 
-_FUSED_BF16_ON_CPU = torch.cpu._is_amx_tile_supported()
-_ONEDNN_TYPES: tuple[torch.dtype, ...] = ()
-if torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX"):
-    _ONEDNN_TYPES = (torch.float32, *[torch.bfloat16] * torch.ops.mkldnn._is_mkldnn_bf16_supported())
-
-
 def linear(x: Tensor, weight: Tensor, bias: Tensor, gelu: bool = False) -> Tensor:
     """A frozen linear layer, and its activation.
 
@@ -56,15 +75,21 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor, gelu: bool = False) -> Tenso
     pass, and in fp32 has twice the speed of F.linear on AMD processors. It has no gradient and no ONNX form.
     """
     plain = x.requires_grad or x.dtype != weight.dtype or torch.compiler.is_compiling()
-    if x.is_cpu and x.dtype in _ONEDNN_TYPES and not plain:
+    if x.is_cpu and (_ONEDNN_BF16 if x.dtype == torch.bfloat16 else _ONEDNN) and not plain:
         return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "gelu" if gelu else "none", [], "none")
     return F.gelu(F.linear(x, weight, bias)) if gelu else F.linear(x, weight, bias)
 
 
 def attend(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None = None) -> Tensor:
     """softmax(queries · keys + bias) · values, over [batch, heads, tokens, dim]. The caller scales."""
-    if queries.is_cpu and queries.dtype == torch.bfloat16 and not _FUSED_BF16_ON_CPU:
-        # Without AMX, torch's fused kernel takes almost three times as long as two bf16 products.
-        logits = queries @ keys.mT
-        return (logits if bias is None else logits + bias).softmax(-1) @ values
-    return F.scaled_dot_product_attention(queries, keys, values, bias, scale=1.0)
+    if not queries.is_cpu or queries.dtype != torch.bfloat16 or _FUSED_BF16_ON_CPU:
+        return F.scaled_dot_product_attention(queries, keys, values, bias, scale=1.0)
+    # Without AMX, torch's fused kernel takes almost three times as long as two bf16 products.
+    pieces = math.ceil(queries[..., 0].numel() * keys.shape[2] / _CACHED_LOGITS)
+    if pieces > 1 and len(queries) > 1:
+        parts = zip(*(x.chunk(pieces) for x in (queries, keys, values)), strict=True)
+        return torch.cat([attend(part, its_keys, its_values, bias) for part, its_keys, its_values in parts])
+    if pieces > 1 and bias is None and queries.shape[2] > 1:
+        return torch.cat([attend(part, keys, values) for part in queries.chunk(pieces, 2)], 2)
+    logits = queries @ keys.mT
+    return (logits if bias is None else logits + bias).softmax(-1) @ values

@@ -21,10 +21,26 @@ def _positions(x: Tensor) -> Tensor:
     return x.flatten(2).mT[:, None]
 
 
+def _mean(x: Tensor) -> Tensor:
+    """Over the positions of [batch, mappers, positions, dim]. `mean` would first copy bf16 to fp32."""
+    return x.sum(2) / x.shape[2]
+
+
 class Mappers(Foldable):
+    pairing: Tensor | None
+
     def __init__(self, count: int, channels: int, dim: int) -> None:
         super().__init__()
         self.q, self.k, self.v = (nn.Parameter(torch.randn(count, dim, channels) * channels**-0.5) for _ in range(3))
+        self.register_buffer("pairing", None, persistent=False)
+
+    def fold(self) -> None:
+        super().fold()
+        self.pairing = self._pairing().detach()
+
+    def _pairing(self) -> Tensor:
+        """The query and key projections as one: [mappers, channels, channels]."""
+        return self.q.float().mT @ self.k.float() * self.q.shape[1] ** -0.5
 
     def inputs(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """The feature maps that the queries, and the keys and values, are made from."""
@@ -36,7 +52,7 @@ class Mappers(Foldable):
 
     def _queries_and_keys(self, x: Tensor, chosen: Chosen = _ALL) -> tuple[Tensor, Tensor]:
         asking, asked = self.inputs(x)
-        pairing = self.q.float().mT @ self.k.float() * self.q.shape[1] ** -0.5  # [mappers, channels, channels]
+        pairing = self._pairing() if self.pairing is None else self.pairing
         queries = _positions(asking)[:, :, chosen] @ pairing.to(x.dtype)
         return queries, _positions(asked).to(queries.dtype).expand(-1, len(pairing), -1, -1)
 
@@ -69,7 +85,7 @@ class LinearMappers(Mappers):
         self.norm = nn.LayerNorm(dim)
 
     def summarise(self, attended: Tensor, x: Tensor, chosen: Chosen) -> Tensor:
-        return self.norm(torch.einsum("bmc,mdc->bmd", attended.mean(2), self.v))
+        return self.norm(torch.einsum("bmc,mdc->bmd", _mean(attended), self.v))
 
 
 class ConvMappers(Mappers):
@@ -93,5 +109,5 @@ class ConvMappers(Mappers):
         y = torch.einsum("bmpc,mdc->bmpd", attended, self.v)
         if self.residual:  # the skip is 1 × 1, so the chosen positions can go through it as one row
             row = x if isinstance(chosen, slice) else _positions(x)[:, :, chosen].permute(0, 3, 1, 2)
-            y = y + _positions(self.skip_bn(self.skip(row)))
-        return F.layer_norm(y, y.shape[-1:]).mean(2) * self.gain + self.bias
+            y += _positions(self.skip_bn(self.skip(row)))
+        return _mean(F.layer_norm(y, y.shape[-1:])) * self.gain + self.bias

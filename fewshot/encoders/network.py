@@ -17,5 +17,5 @@ class Network(nn.Module, ABC):
         """Per mapper, how much it attends to each position: [images, height, width], summing to 1."""
 
     @abstractmethod
-    def prepare(self, dtype: torch.dtype) -> None:
-        """Turn into the quickest form for inference, for good. Gradients still reach the pixels."""
+    def prepare(self, dtype: torch.dtype, int8: bool = False) -> None:
+        """Turn into the quickest form for inference, for good. Gradients still reach the pixels, by way of floats."""

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from fewshot.encoders.blocks import Foldable, PlainBlock, ResidualBlock
 from fewshot.encoders.checkpoint import Card, preprocessing
+from fewshot.encoders.int8 import Int8Conv
 from fewshot.encoders.mappers import ConvMappers, LinearMappers, Mappers
 from fewshot.encoders.network import Network
 from fewshot.errors import InputError
@@ -84,8 +85,12 @@ class SetFeat(Network):
         groups = [(int(b), group) for b, group in self.mappers.items() if isinstance(group, Mappers)]
         return [one for b, group in groups for one in group.attention(maps[b]).unbind(1)]
 
-    def prepare(self, dtype: torch.dtype) -> None:
+    def prepare(self, dtype: torch.dtype, int8: bool = False) -> None:
         for module in list(self.modules()):
             if isinstance(module, Foldable):
                 module.fold()
+        for block in self.blocks if int8 else ():
+            for name, conv in block.named_children():
+                if isinstance(conv, nn.Conv2d) and conv.kernel_size == (3, 3) and conv.in_channels > 3:
+                    setattr(block, name, Int8Conv(conv))
         self.to(dtype).to(memory_format=torch.channels_last)

@@ -4,6 +4,7 @@ A window token is a copy of the class token that attends to itself and to the pa
 that no other token sees. It reads like the class token of that crop, for the cost of one token.
 """
 
+import copy
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
@@ -12,10 +13,15 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fewshot.encoders.hardware import attend, linear
+from fewshot.encoders.int8 import Int8Linear
 
 PATCH = 14
 HEAD_DIM = 64
 DETAIL_BLOCKS = (7, 8)  # their patch tokens keep the strokes and textures that the last block sums away
+
+# By width, the blocks that int8 would spoil. Rounding in the first upsets plain backgrounds, and the base model's
+# ninth has a few activations so large that all others would round to nothing.
+_EXACT_BLOCKS = {384: (0,), 768: (0, 8)}
 
 
 class Patches(NamedTuple):
@@ -65,6 +71,12 @@ class Block(nn.Module):
         self.fc1 = Affine(weights, f"{prefix}.mlp.fc1")
         self.fc2 = Affine(weights, f"{prefix}.mlp.fc2", weights[f"{prefix}.ls2.gamma"])
 
+    def in_int8(self) -> "Block":
+        other = copy.copy(self)
+        linear = {name: getattr(self, name) for name in ("qkv", "proj", "fc1", "fc2")}
+        other._modules = self._modules | {name: Int8Linear(one.weight, one.bias) for name, one in linear.items()}
+        return other
+
     def project(self, tokens: Tensor) -> tuple[Tensor, ...]:
         """Queries, keys and values, each [images, heads, tokens, 64]."""
         return (
@@ -88,6 +100,7 @@ class Transformer(Frozen):
         self.embed = Affine(weights, "patch_embed.proj")
         self.blocks = nn.ModuleList(Block(weights, f"blocks.{index}") for index in range(depth))
         self.norm = Affine(weights, "norm")
+        self._quick_blocks = self._blocks()
         first, grid = weights["pos_embed"][:, :1], weights["pos_embed"][:, 1:]
         grid = grid.mT.unflatten(-1, (round(grid.shape[1] ** 0.5), -1))
         grid = F.interpolate(grid, (self.side, self.side), mode="bicubic", antialias=True)
@@ -96,12 +109,17 @@ class Transformer(Frozen):
     def _blocks(self) -> list[Block]:
         return [block for block in self.blocks if isinstance(block, Block)]
 
+    def quantise(self) -> None:
+        """Run the patches in int8, in the blocks that are known to bear it."""
+        exact = _EXACT_BLOCKS.get(self.width, range(len(self.blocks)))
+        self._quick_blocks = [one if index in exact else one.in_int8() for index, one in enumerate(self._blocks())]
+
     def patches(self, pixels: Tensor) -> Patches:
         squares = pixels.unflatten(3, (-1, PATCH)).unflatten(2, (-1, PATCH)).permute(0, 2, 4, 1, 3, 5)
         tokens = self.embed(squares.flatten(3).flatten(1, 2)) + self.positions
         tokens = torch.cat([self.start.expand(tokens.shape[0], -1, -1), tokens], 1)
         all_keys, all_values, details = [], [], []
-        for index, block in enumerate(self._blocks()):
+        for index, block in enumerate(self._blocks() if pixels.requires_grad else self._quick_blocks):
             queries, keys, values = block.project(tokens)
             all_keys.append(keys[:, :, 1:])
             all_values.append(values[:, :, 1:])

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from fewshot.encoders.dinov2 import WindowMappers
 from fewshot.encoders.encoder import Encoder, to_pixels
-from fewshot.images import load_image
+from fewshot.images import DECODERS, load_image
 from fewshot.simplex.settings import SimplexSettings
 from fewshot.sources import Source
 
@@ -52,31 +52,40 @@ def working_copy(encoder: Encoder, image: Source) -> Image.Image:
     return opened.resize((min(opened.width, 3 * encoder.size), min(opened.height, 3 * encoder.size)))
 
 
-def real_crops(encoder: Encoder, image: Image.Image, boxes: Tensor) -> Tensor:
-    """One unit vector for each box, cut out and encoded as an image: [boxes, dim].
+def encode_cuts(encoder: Encoder, cuts: Sequence[tuple[Image.Image, Sequence[float]]]) -> Tensor:
+    """One unit vector for each box of an image, cut out and encoded as an image: [cuts, dim].
 
     That is the whole-image token on DINOv2, and all mappers joined on SetFeat.
     """
-    network, vectors = encoder.network, []
-    whole = torch.tensor([[0.0, 0, 1, 1]])
+    network, whole = encoder.network, torch.tensor([[0.0, 0, 1, 1]])
     step = (lambda x: network.read(network.trunk(x), whole)) if isinstance(network, WindowMappers) else None
-    for batch in (boxes.double() * torch.tensor(image.size * 2)).split(encoder.batch_size):
-        sets = encoder.run(torch.stack([to_pixels(image, encoder.size, tuple(box)) for box in batch.tolist()]), step)
-        vectors.append(F.normalize(F.normalize(sets, dim=-1).flatten(1), dim=-1))
-    return torch.cat(vectors)
+
+    def pixels(cut: tuple[Image.Image, Sequence[float]]) -> Tensor:
+        image, (x0, y0, x1, y1) = cut
+        return to_pixels(
+            image, encoder.size, (x0 * image.width, y0 * image.height, x1 * image.width, y1 * image.height)
+        )
+
+    sets = encoder.run(torch.stack(list(DECODERS.map(pixels, cuts))), step)
+    return F.normalize(F.normalize(sets, dim=-1).flatten(1), dim=-1)
 
 
 def encode_crops(encoder: Encoder, images: Sequence[Image.Image], settings: SimplexSettings) -> list[Crops]:
     boxes, network = crop_boxes(settings.crops, settings.seed), encoder.network
+
+    def real(image: Image.Image) -> Tensor:
+        return encode_cuts(encoder, [(image, box) for box in boxes.tolist()])
+
     if not isinstance(network, WindowMappers):
-        return [Crops(real_crops(encoder, image, boxes)) for image in images]
-    crops = []
-    for image in images:  # 200 windows already fill the processor's cache
-        with encoder.lock, torch.no_grad():
-            attention: list[Tensor] = []
-            patches = network.trunk(encoder.normalise(to_pixels(image, encoder.size)[None]))
-            features = network.read(patches, boxes, attention)[0].cpu()
-            keys = patches.keys[-1][0].transpose(0, 1).flatten(1).float().cpu()
-        features = real_crops(encoder, image, boxes) if settings.real_crops else features
-        crops.append(Crops(features, attention[-1][0].cpu(), keys))
-    return crops
+        return [Crops(real(image)) for image in images]
+
+    def windows(image: Image.Image) -> Crops:
+        attention: list[Tensor] = []
+        patches = network.trunk(encoder.normalise(to_pixels(image, encoder.size)[None]))
+        features = network.read(patches, boxes, attention)[0].cpu()
+        return Crops(features, attention[-1][0].cpu(), patches.keys[-1][0].transpose(0, 1).flatten(1).float().cpu())
+
+    crops = encoder.each(windows, images)  # one at a time: 200 windows already fill a core's cache
+    if not settings.real_crops:
+        return crops
+    return [one._replace(features=real(image)) for one, image in zip(crops, images, strict=True)]

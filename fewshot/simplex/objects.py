@@ -13,7 +13,7 @@ from torch import Tensor
 from fewshot.encoders.encoder import Encoder
 from fewshot.errors import InputError
 from fewshot.images import load_image
-from fewshot.simplex.crops import Crops, crop_boxes, crop_dim, encode_crops, real_crops, working_copy
+from fewshot.simplex.crops import Crops, crop_boxes, crop_dim, encode_crops, encode_cuts, working_copy
 from fewshot.simplex.maps import SIDE, overlap, tight_box, vertex_maps
 from fewshot.simplex.settings import SimplexSettings
 from fewshot.simplex.solver import MAX_VERTICES, Fit, fit_simplices
@@ -81,11 +81,8 @@ def stream_scenes(
     def compute(decoded: list[_Decoded]) -> Iterator[Tensor]:
         crops = encode_crops(encoder, [one.image for one in decoded], settings)
         scenes = fit_scenes(crops, settings, encoder.rule.detail_dim, [one.k for one in decoded])
-        for one, scene in zip(decoded, scenes, strict=True):
-            if one.whole:
-                everything = replace(scene.objects[0], box=(0, 0, 1, 1), map=torch.ones(SIDE, SIDE))
-                scene = replace(scene, objects=[everything])
-            yield _pack(_sharpened(encoder, one.image, scene) if settings.sharpen else scene)
+        scenes = [_as_a_whole(scene) if one.whole else scene for one, scene in zip(decoded, scenes, strict=True)]
+        return map(_pack, _sharpened(encoder, [one.image for one in decoded], scenes) if settings.sharpen else scenes)
 
     what = "scene", replace(settings, mix=0, whole=False)
     boxes = crop_boxes(settings.crops, settings.seed)
@@ -129,10 +126,15 @@ def _scene(crops: Crops, fits: list[Fit], boxes: Tensor, settings: SimplexSettin
     return Scene(objects, crops.features.mean(0), errors, weights, boxes)
 
 
-def _sharpened(encoder: Encoder, image: Image.Image, scene: Scene) -> Scene:
+def _as_a_whole(scene: Scene) -> Scene:
+    return replace(scene, objects=[replace(scene.objects[0], box=(0, 0, 1, 1), map=torch.ones(SIDE, SIDE))])
+
+
+def _sharpened(encoder: Encoder, images: list[Image.Image], scenes: list[Scene]) -> list[Scene]:
     """A vertex keeps a trace of its neighbours, since random crops rarely hold one object alone."""
-    features = real_crops(encoder, image, torch.tensor([one.box for one in scene.objects]))
-    return replace(scene, objects=[replace(one, feature=f) for one, f in zip(scene.objects, features, strict=True)])
+    cuts = [(image, one.box) for image, scene in zip(images, scenes, strict=True) for one in scene.objects]
+    features = iter(encode_cuts(encoder, cuts))
+    return [replace(scene, objects=[replace(one, feature=next(features)) for one in scene.objects]) for scene in scenes]
 
 
 def _pack(scene: Scene) -> Tensor:

@@ -21,10 +21,6 @@ VALIDATION_EPISODES = 2000
 VALIDATION_QUERIES = 5  # a class
 
 
-def precision_of(encoder: Encoder) -> str:
-    return "bf16" if encoder.dtype == torch.bfloat16 else "fp32"
-
-
 @dataclass
 class Lesson:
     """`start` is the checkpoint that training begins from, ready for inference on the training device."""
@@ -111,7 +107,7 @@ class Learner(nn.Module, ABC):
         kept: list[Tensor] = []
         done, total = 0, sum(map(len, stores))
         for store in stores:
-            for _, pixels in store.chunks(start.batch_size):
+            for _, pixels in store.chunks(2 * start.batch_size):
                 progress(done, total)
                 with torch.no_grad():
                     results = compute(start.normalise(pixels), store is self.lesson.val)

@@ -13,12 +13,13 @@ from fewshot.calibration import calibrate
 from fewshot.catalog import checkpoint_path
 from fewshot.encoders.checkpoint import Checkpoint
 from fewshot.encoders.encoder import Encoder, build_network
+from fewshot.encoders.hardware import pick_floats
 from fewshot.splits import read_dataset
 from fewshot.storage import home
 from fewshot.training import store
 from fewshot.training.adaptation import Adaptation
 from fewshot.training.classes import divide, thin
-from fewshot.training.learner import Learner, Lesson, precision_of
+from fewshot.training.learner import Learner, Lesson
 from fewshot.training.loop import Loop
 from fewshot.training.recipes import RECIPES
 from fewshot.training.record import Metrics, Reporter, RunFolder
@@ -68,7 +69,8 @@ def prepare(settings: Settings, team: Team, report: Reporter) -> Learner:
         if not folder.start.exists():
             _starting_checkpoint(settings).save(folder.start)
         download = partial(report.preparing, "Downloading the backbone")
-        start = Encoder(Checkpoint.load(folder.start), str(team.device), settings.precision, download)
+        floats = pick_floats(team.device, settings.precision)
+        start = Encoder(Checkpoint.load(folder.start), str(team.device), floats, download)
         if not store.is_written(folder.images / "train"):
             _write_images(settings, start, kind.cached_bytes(start), report)
     if team.leads:
@@ -82,7 +84,7 @@ def prepare(settings: Settings, team: Team, report: Reporter) -> Learner:
     name = torch.cuda.get_device_name(team.device) if team.device.type == "cuda" else team.device.type.upper()
     if team.device.type == "cpu":
         name += f", {(threads := torch.get_num_threads())} thread{'s' * (threads > 1)}"
-    metrics.hardware = f"{team.size} × " * (team.size > 1) + f"{name}, {precision_of(start)}"
+    metrics.hardware = f"{team.size} × " * (team.size > 1) + f"{name}, {start.precision}"
     report.log(f"{RECIPES[settings.recipe].title}: {start.name} on {metrics.hardware}\n{metrics.data}")
     torch.manual_seed(settings.seed)
     learner = kind(lesson)
@@ -133,7 +135,7 @@ def _finish(learner: Learner, report: Reporter) -> None:
 
 def _calibrated(checkpoint: Checkpoint, lesson: Lesson) -> Checkpoint:
     """New weights give scores on a new scale, so confidence and "none of these" are fitted again."""
-    encoder = Encoder(checkpoint, str(lesson.start.device), precision_of(lesson.start))
+    encoder = Encoder(checkpoint, str(lesson.start.device), lesson.start.precision)
     images = thin(lesson.val.labelled(), CALIBRATION_IMAGES, None, lesson.settings.seed)
     tuning = checkpoint.card.tuning | calibrate(encoder, images.photos, images.labels)
     return Checkpoint(replace(checkpoint.card, tuning=tuning), checkpoint.weights)

@@ -17,7 +17,7 @@ from fewshot.encoders.setfeat import SetFeat
 from fewshot.matching import scores
 from fewshot.progress import Progress
 from fewshot.training.augment import augment, rotate_half
-from fewshot.training.learner import Learner, Lesson, precision_of
+from fewshot.training.learner import Learner, Lesson
 from fewshot.training.losses import episode_loss, overlap_loss, ranking_loss
 from fewshot.training.recipes import RECIPES, Stage
 
@@ -109,7 +109,7 @@ class WholeNetwork(SetFeatLearner):
         return loss + _per_mapper(logits[:, :-TURNS], labels)
 
     def describe(self) -> Tensor:
-        encoder = Encoder(self.checkpoint(), str(self.device), precision_of(self.lesson.start))
+        encoder = Encoder(self.checkpoint(), str(self.device), self.lesson.start.precision)
         return torch.cat([encoder.run(pixels) for _, pixels in self.lesson.val.chunks(1024)])
 
 
@@ -193,7 +193,7 @@ class MappersOnly(SetFeatLearner):
 
     def describe(self) -> Tensor:
         sets = []
-        for old, *maps in map(self._batch, self.validation_rows(self.lesson.start.batch_size * 2)):
+        for old, *maps in map(self._batch, self.validation_rows(self.lesson.start.batch_size * 4)):
             with self.autocast():
                 sets.append(self._with(old, [group(x) for group, x in zip(self.groups.values(), maps, strict=True)]))
         return torch.cat(sets)
