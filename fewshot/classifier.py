@@ -1,6 +1,6 @@
 """The classifier: fit on a few examples, then answer for any number of images."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -16,6 +16,7 @@ from fewshot.confidence import check_keep
 from fewshot.encoders import Encoder, load_encoder
 from fewshot.encoders.checkpoint import Checkpoint
 from fewshot.errors import InputError
+from fewshot.examples import check_examples, check_labels
 from fewshot.formats import reading
 from fewshot.judge import Judge, Verdicts
 from fewshot.matching import Matcher, shares, terms
@@ -23,7 +24,7 @@ from fewshot.methods import make_method
 from fewshot.progress import Progress, counted
 from fewshot.refine import MAX_QUERIES
 from fewshot.sources import Photo, Source, as_photos
-from fewshot.tasks import Task, same_image_message
+from fewshot.tasks import Task
 
 RUNNERS_UP = 2
 _CHUNK = 32  # queries scored at once
@@ -72,12 +73,30 @@ class Classifier:
         self.encoder, self.metric, self.refine = encoder, metric, refine
         self.keep, self.top_m, self.simplex = keep, top_m, simplex
 
-    def fit(self, images: Iterable[Source], labels: Iterable[Any], progress: Progress | None = None) -> Self:
+    def fit(
+        self,
+        images: Iterable[Source],
+        labels: Iterable[Any],
+        progress: Progress | None = None,
+        skip: Callable[[InputError], object] | None = None,
+    ) -> Self:
+        """A bad image raises InputError or, with `skip`, is reported to that function and left out."""
         photos = as_photos(images)
         names = labels.tolist() if isinstance(labels, Tensor | np.ndarray) else list(labels)
-        _check_examples(photos, names)
+        check_labels(len(photos), names)
         self._choose_method()
-        return self._learn(self.method_.describe(photos, progress), names, [photo.name for photo in photos])
+        features, kept = torch.empty(len(photos), *self.method_.shape), list[int]()
+        for index, result in enumerate(counted(self.method_.stream(photos), len(photos), progress)):
+            if isinstance(result, Tensor):
+                features[len(kept)] = result
+                kept.append(index)
+            elif skip:
+                skip(result)
+            else:
+                raise result
+        photos, names = [photos[index] for index in kept], [names[index] for index in kept]
+        check_examples(photos, names)
+        return self._learn(features[: len(kept)], names, [photo.name for photo in photos])
 
     @classmethod
     def from_task(
@@ -120,9 +139,9 @@ class Classifier:
         photos = as_photos(images)
         names = (photo.name for photo in photos)
         for faults, verdicts, condensed in self._judge(photos, progress):
-            rows = zip(verdicts.logits, self.judge_.known(verdicts, self.keep), condensed, strict=True)
+            rows = self._answer_fields(verdicts, condensed)
             for fault, name in zip(faults, names, strict=False):
-                yield fault or self._answer(name, *next(rows))
+                yield fault or Answer(name, *next(rows))
 
     def mapper_matches(self, image: Source, label: Any) -> Matches:
         """How the image's mappers match those of a class, under a set metric."""
@@ -192,14 +211,8 @@ class Classifier:
                 yield held.pop()
         if held:
             verdicts, condensed = Verdicts.join(one[1] for one in held), torch.cat([one[2] for one in held])
-            yield [fault for one in held for fault in one[0]], self._refined(verdicts, condensed), condensed
-
-    def _refined(self, verdicts: Verdicts, condensed: Tensor) -> Verdicts:
-        """Copies of a photo count once, or they would vouch for each other."""
-        rows = condensed.numpy().round(5)
-        _, first, copies = np.unique(rows, axis=0, return_index=True, return_inverse=True)
-        refined = self.judge_.refined(Verdicts(*(part[first] for part in verdicts)), condensed[first])
-        return verdicts._replace(logits=refined.logits[copies])
+            faults = [fault for one in held for fault in one[0]]
+            yield faults, self.judge_.refined_without_copies(verdicts, condensed), condensed
 
     def _verdicts(self, images: Iterable[Source]) -> Verdicts:
         parts = []
@@ -209,33 +222,21 @@ class Classifier:
             parts.append(verdicts)
         return Verdicts.join(parts or [self.judge_.verdicts(self.examples_[:0])])
 
-    def _answer(self, name: str, logits: Tensor, known: Tensor, condensed: Tensor) -> Answer:
-        ranked, order = logits.double().softmax(0).sort(descending=True, stable=True)
-        top = slice(1 + RUNNERS_UP)
-        (label, confidence), *others = zip(
-            self.classes_[order[top].numpy()].tolist(), ranked[top].tolist(), strict=True
-        )
-        members = (self.targets_ == order[0]).nonzero()[:, 0]
-        closest = members[(self._condensed[members] @ condensed).argmax()]
-        return Answer(name, label, confidence, bool(known), others, int(closest))
+    def _answer_fields(self, verdicts: Verdicts, condensed: Tensor) -> Iterator[tuple[Any, ...]]:
+        """For each query, its Answer's fields after the name."""
+        known = self.judge_.known(verdicts, self.keep)
+        for rows in torch.arange(len(known)).split(_CHUNK):
+            ranked, order = verdicts.logits[rows].double().softmax(-1).sort(descending=True, stable=True)
+            labels, sure = (
+                self.classes_[order[:, : 1 + RUNNERS_UP].numpy()].tolist(),
+                ranked[:, : 1 + RUNNERS_UP].tolist(),
+            )
+            closest = (condensed[rows] @ self._condensed.T).where(self.targets_ == order[:, :1], -2).argmax(1)
+            for names, values, is_known, example in zip(
+                labels, sure, known[rows].tolist(), closest.tolist(), strict=True
+            ):
+                yield names[0], values[0], is_known, list(zip(names[1:], values[1:], strict=True)), example
 
     def _check_fitted(self) -> None:
         if not hasattr(self, "judge_"):
             raise InputError("The classifier has no examples yet. Call fit first.")
-
-
-def _check_examples(photos: list[Photo], labels: list[Any]) -> None:
-    if len(photos) != len(labels):
-        raise InputError(f"There are {len(photos)} images but {len(labels)} labels.")
-    if not all(isinstance(label, str) for label in labels):
-        odd = [label for label in labels if not isinstance(label, int | float | np.number | np.bool_) or label != label]
-        if odd:
-            raise InputError(f"Labels are all text or all numbers, so {odd[0]!r} can't be one of these.")
-    if len(set(labels)) < 2:
-        found = f"there is only one class, “{labels[0]}”" if labels else "there are no examples"
-        raise InputError(f"Classifying needs examples of at least two classes, but {found}.")
-    first: dict[str, int] = {}
-    for index, photo in enumerate(photos):
-        twin = first.setdefault(photo.key, index)
-        if labels[twin] != labels[index]:
-            raise InputError(same_image_message(photo.name, labels[index], photos[twin].name, labels[twin]))

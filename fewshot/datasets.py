@@ -91,7 +91,7 @@ def find_uploads(files: Iterable[tuple[str, bytes]]) -> Found:
     """The same for uploads, as (name, content). A name may be a relative path, which is only split."""
     found = Found()
     for name, data in sorted(files, key=lambda file: _natural(file[0])):
-        place = _split(name) or ("image",)
+        place = path_parts(name) or ("image",)
         if name.lower().endswith(".zip"):
             _add_zip(found, printable(name), io.BytesIO(data))
         elif not any(map(_is_clutter, place)) and not (len(place) > 1 and _is_companion(name)):
@@ -99,7 +99,8 @@ def find_uploads(files: Iterable[tuple[str, bytes]]) -> Found:
     return found
 
 
-def _split(name: str) -> tuple[str, ...]:
+def path_parts(name: str) -> tuple[str, ...]:
+    """The folders and file of a name from any system, without those that lead nowhere or upwards."""
     return tuple(part for part in re.split(r"[/\\]", name) if part not in ("", ".", ".."))
 
 
@@ -186,9 +187,9 @@ def _add_zip(found: Found, name: str, source: Path | io.BytesIO) -> None:
     except InputError as error:
         found.problems.append(str(error))
         return
-    top = (_split(name)[-1][: -len(".zip")],)  # several zips may be one class each
+    top = (path_parts(name)[-1][: -len(".zip")],)  # several zips may be one class each
     for member in sorted(archive.filelist, key=lambda member: _natural(member.filename)):
-        place = _split(_member_name(member))
+        place = path_parts(_member_name(member))
         if not place or any(map(_is_clutter, place)):
             continue
         if member.is_dir():

@@ -61,13 +61,6 @@ def fitted_batches(
         yield method.fit(examples, labels), batch[..., shot:].flatten(1).split(images, 1)
 
 
-def episode_scores(method: Method, features: Tensor, episodes: Tensor, shot: int) -> Iterator[Tensor]:
-    """Scores [some episodes, way, queries, way], a batch at a time."""
-    for matcher, pieces in fitted_batches(method, features, episodes, shot):
-        scores = torch.cat([method.scores(matcher, features[queries]) for queries in pieces], 1)
-        yield scores.unflatten(1, (episodes.shape[1], -1))
-
-
 @torch.no_grad()
 def episode_predictions(
     method: Method, features: Tensor, episodes: Tensor, shot: int, progress: Progress | None = None

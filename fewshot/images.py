@@ -5,7 +5,6 @@ import math
 import os
 import re
 import warnings
-from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 
@@ -37,7 +36,7 @@ _UPRIGHT = {
 pillow_heif.register_heif_opener()
 if Image.MAX_IMAGE_PIXELS is not None:  # Pillow's own limit is below a 200-megapixel phone photo
     Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
-warnings.filterwarnings("ignore", message=r".*(Corrupt EXIF|Truncated File Read)", module="PIL")
+warnings.filterwarnings("ignore", message=r".*(Corrupt EXIF|Truncated File Read|decompression bomb)", module="PIL")
 
 
 def load_image(source: Source, *, at_least: int | None = None) -> Image.Image:
@@ -102,19 +101,6 @@ def file_bytes(photo: Photo) -> bytes:
     """The whole photo as a file: its own bytes, or a lossless copy of a PIL image."""
     content = photo.read()
     return content if isinstance(content, bytes) else to_bytes(load_image(content), "PNG")
-
-
-def problems(photos: Iterable[Photo]) -> Iterator[InputError | None]:
-    """For each photo in turn, why it can't be opened, if so."""
-
-    def check(photo: Photo) -> InputError | None:
-        try:
-            load_image(photo, at_least=64)
-        except InputError as error:
-            return error
-        return None
-
-    return DECODERS.map(check, photos)
 
 
 def _too_large(name: str) -> InputError:

@@ -8,9 +8,8 @@ from torch import Tensor
 
 from fewshot.catalog import DEFAULT_KEEP
 from fewshot.confidence import UNCALIBRATED, Calibration, task_terms
-from fewshot.matching import Matcher
 from fewshot.methods import Method
-from fewshot.refine import condense, refine
+from fewshot.refine import condense, distinct, refine
 
 
 class Verdicts(NamedTuple):
@@ -27,8 +26,7 @@ class Judge:
     """From examples [..., examples, mappers, dim] and their classes [examples], counted from 0."""
 
     def __init__(self, method: Method, examples: Tensor, labels: Tensor) -> None:
-        self.method, self.prototypes = method, method.prototypes(examples, labels)
-        self.matcher = Matcher(self.prototypes, method.rule)
+        self.method, self.matcher = method, method.fit(examples, labels)
         self.calibration = Calibration.of(method.encoder.card.tuning, method.metric) or UNCALIBRATED
         self.shots = labels.bincount()
         typical_shots = 1 / (1 / self.shots).mean()
@@ -52,5 +50,11 @@ class Judge:
 
     def refined(self, verdicts: Verdicts, condensed: Tensor) -> Verdicts:
         """The verdicts after the queries have learnt from each other. Who is known doesn't change."""
-        classes, scale = self.condense(self.prototypes), verdicts.scale.mean(-1)
+        classes, scale = self.condense(self.matcher.unplaced), verdicts.scale.mean(-1)
         return verdicts._replace(logits=refine(verdicts.logits, condensed, classes, scale, self.known(verdicts)))
+
+    def refined_without_copies(self, verdicts: Verdicts, condensed: Tensor) -> Verdicts:
+        """The same for one task's queries, among which a photo may come several times."""
+        first, copies = distinct(condensed)
+        refined = self.refined(Verdicts(*(part[first] for part in verdicts)), condensed[first])
+        return verdicts._replace(logits=refined.logits[copies])

@@ -63,7 +63,7 @@ class Matcher:
         gate = (rule.detail_gain**0.5 * self.likeness**1.5)[..., None, None, None]
         dim = prototypes.shape[-1]
         self.scale = torch.where(torch.arange(dim, device=prototypes.device) < dim - rule.detail_dim, 1.0, gate)
-        self.prototypes = self.place(prototypes)
+        self.unplaced, self.prototypes = prototypes, self.place(prototypes)
 
     def place(self, sets: Tensor) -> Tensor:
         """Sets in the space where this task's cosines are taken."""
@@ -74,7 +74,7 @@ class Matcher:
     def against(self, sets: Tensor) -> "Matcher":
         """A matcher in this task's space that scores against other sets, such as single examples."""
         other = copy.copy(self)
-        other.prototypes = self.place(sets)
+        other.unplaced, other.prototypes = sets, self.place(sets)
         return other
 
     def similarities(self, queries: Tensor) -> Tensor:

@@ -5,6 +5,7 @@ evidence. Then each class moves towards the queries that it won. Nothing assumes
 frequent, and no query is moved by itself, so a single query keeps its answer.
 """
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -26,6 +27,11 @@ def condense(matcher: Matcher, sets: Tensor) -> Tensor:
     """Sets [..., mappers, dim] as one unit vector each, in the task's space."""
     unit = F.normalize(matcher.place(sets), dim=-1)
     return F.normalize(matcher.rule.weights(unit[..., 0]) @ unit, dim=-1)
+
+
+def distinct(queries: Tensor) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of [queries, dim] that differ, and each row's place among them. Copies would vouch for each other."""
+    return np.unique(queries.numpy().round(5), axis=0, return_index=True, return_inverse=True)[1:]
 
 
 def refine(logits: Tensor, queries: Tensor, classes: Tensor, scale: Tensor, known: Tensor) -> Tensor:

@@ -24,6 +24,7 @@ class Photo:
     read: Callable[[], bytes | Image.Image]
     known_digest: str | None = None
     box: Box | None = None
+    thumbnail_file: str | None = None  # where a stored photo keeps its thumbnail
 
     @property
     def digest(self) -> str:
@@ -55,7 +56,8 @@ def check_size(name: str, size: int) -> None:
         raise InputError(f"{name}: {size / 2**20:,.0f} MB is over the limit of {MAX_BYTES >> 20} MB an image.")
 
 
-def _read_file(path: Path, name: str) -> bytes:
+def _read_file(place: str, name: str) -> bytes:
+    path = Path(place)
     try:
         check_size(name, path.stat().st_size)
         if not path.is_file():
@@ -78,7 +80,7 @@ def as_photo(source: Source, name: str | None = None) -> Photo:
         return source
     if isinstance(source, str | os.PathLike):
         name = name or os.fspath(source)
-        return Photo(name, partial(_read_file, Path(source), name))
+        return Photo(name, partial(_read_file, os.fspath(source), name))
     if isinstance(source, bytes | bytearray | memoryview):
         return Photo(name or "image", partial(bytes, source))
     if isinstance(source, Image.Image):

@@ -1,16 +1,16 @@
 """Labelled data sets: class folders, train/val/test folders and split lists, on disk or uploaded. Loads no torch."""
 
 import io
+import itertools
 import os
-import re
 import unicodedata
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from fewshot.datasets import Found, clean_label, find_photos, find_uploads, open_zip, printable, read_member
+from fewshot.datasets import Found, clean_label, find_photos, find_uploads, open_zip, path_parts, printable, read_member
 from fewshot.errors import InputError
 from fewshot.sources import Photo, as_photo
 from fewshot.split_lists import SUFFIXES, Entry, parse_list
@@ -46,13 +46,14 @@ class Labelled:
 
     def first(self, per_class: int | None) -> "Labelled":
         """Each class's first images, or with None all of them."""
-        seen: Counter[str] = Counter()
-        kept = []
-        for index, label in enumerate(self.labels):
-            seen[label] += 1
-            if per_class is None or seen[label] <= per_class:
-                kept.append(index)
-        return self.take(kept)
+        ranks = enumerate(ranks_in_class(self.labels))
+        return self.take(index for index, rank in ranks if per_class is None or rank < per_class)
+
+
+def ranks_in_class(labels: Iterable[str | None]) -> list[int]:
+    """How many of its class come before each."""
+    counters: dict[str | None, Iterator[int]] = defaultdict(itertools.count)
+    return [next(counters[label]) for label in labels]
 
 
 def read_dataset(path: str | os.PathLike[str]) -> dict[str, Labelled]:
@@ -102,7 +103,7 @@ def _read(name: str, lists: Lists, locate: Locate, folders: Callable[[], Found])
     parts: dict[str, Labelled] = {}
     problems = []
     for list_name, read in lists.items():
-        part = _PART_OF.get(Path(_place(list_name)[-1]).stem.lower(), "all")
+        part = _PART_OF.get(Path(path_parts(list_name)[-1]).stem.lower(), "all")
         try:
             if part in parts:
                 raise InputError(f"{list_name}: passed over, since another list already gives the {part} part.")
@@ -167,15 +168,13 @@ def _from_list(name: str, data: bytes, locate: Locate) -> Labelled:
     return labelled
 
 
-def _place(path: str) -> Place:
-    return tuple(part for part in re.split(r"[/\\]", path) if part not in ("", ".", ".."))
-
-
 def _endings(entry: Entry) -> list[Place]:
     """Where an entry may be, most exact first: lists hold paths from the machine that wrote them."""
-    place = _place(entry.path)
+    place = path_parts(entry.path)
     endings = [place[start:] for start in range(len(place))]
-    return endings if entry.is_folder or not place else [*endings[:-1], (*_place(entry.label), place[-1]), place[-1:]]
+    return (
+        endings if entry.is_folder or not place else [*endings[:-1], (*path_parts(entry.label), place[-1]), place[-1:]]
+    )
 
 
 def _on_disk(root: Path, entry: Entry) -> list[Photo]:
@@ -187,7 +186,7 @@ def _on_disk(root: Path, entry: Entry) -> list[Photo]:
         yield from (base + os.sep.join(ending) for ending in _endings(entry) for base in bases)  # noqa: PTH118
         yield entry.path
 
-    if not _place(entry.path) or (path := next(filter(exists, candidates()), None)) is None:
+    if not path_parts(entry.path) or (path := next(filter(exists, candidates()), None)) is None:
         return []
     if not entry.is_folder:
         return [as_photo(path, printable(path))]
@@ -217,7 +216,7 @@ def _read_packed(name: str, found: Found, lists: Lists) -> dict[str, Labelled]:
 
 
 def _is_list(name: str) -> bool:
-    stem, suffix = os.path.splitext("".join(_place(name)[-1:]).lower())  # noqa: PTH122
+    stem, suffix = os.path.splitext("".join(path_parts(name)[-1:]).lower())  # noqa: PTH122
     return stem in _PART_OF and suffix in SUFFIXES
 
 

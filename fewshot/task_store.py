@@ -1,4 +1,4 @@
-"""Tasks on disk: a folder each, with task.json and the untouched photos named by their digests.
+"""Tasks on disk: a folder each, with task.json, and the untouched photos and their thumbnails named by digest.
 
 A change is made to the task as it is on disk at that moment, under a lock, so two writers never lose
 each other's work. Photos are written first and task.json last, so a crash leaves the old task whole.
@@ -9,7 +9,8 @@ import secrets
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,6 +22,7 @@ from fewshot.images import file_bytes
 from fewshot.sources import Photo, as_photo, crop
 from fewshot.storage import home, write_whole, writing
 from fewshot.tasks import Item, Settings, Task
+from fewshot.thumbnails import problems
 
 VERSION = 1
 
@@ -42,13 +44,14 @@ def to_record(task: Task) -> str:
 
 
 def from_record(text: bytes, name: str, find: Callable[[str, str], Photo]) -> Task:
-    """`find(digest, name)` gives a photo's content."""
+    """`find(digest, name)` gives a new Photo."""
 
     def item(row: dict[str, Any]) -> Item:
         if not re.fullmatch(r"[0-9a-f]{64}", row["digest"]):
             raise ValueError("a bad digest")
-        photo = Photo(str(row["name"]), find(row["digest"], str(row["name"])).read, row["digest"])
-        return Item(crop(photo, row["box"]), row["label"])
+        photo = find(row["digest"], str(row["name"]))
+        photo.known_digest = row["digest"]
+        return Item(photo if row["box"] is None else crop(photo, row["box"]), row["label"])
 
     record = parse_record("task", VERSION, text, name)
     examples, queries = ([item(row) for row in record[role]] for role in ("examples", "queries"))
@@ -67,21 +70,17 @@ def create(task: Task) -> Task:
 
 
 def load(task_id: str) -> Task:
-    folder = _folder(task_id)
-    if not (folder / "task.json").exists():
-        raise InputError("That task no longer exists.")
-    with reading("task", str(folder / "task.json")):
-        text = (folder / "task.json").read_bytes()
-        task = from_record(text, "task.json", lambda digest, name: as_photo(f"{folder}/images/{digest}", name))
-    task.id = task_id
-    return task
+    """The caller's own copy. A task that hasn't changed on disk is not taken apart again."""
+    path = _existing(task_id) / "task.json"
+    with reading("task", str(path)):
+        task = _parsed(path.read_bytes(), path.parent)
+    return replace(task, classes=[*task.classes], examples=[*task.examples], queries=[*task.queries], id=task_id)
 
 
 @contextmanager
 def edit(task_id: str) -> Iterator[Task]:
     """Yield the task as it is now, and store it unless the block raises."""
-    folder = _folder(task_id)
-    load(task_id)
+    folder = _existing(task_id)
     with writing(folder / "task.json"), FileLock(folder / ".lock"):
         task = load(task_id)
         yield task
@@ -116,12 +115,32 @@ def _folder(task_id: str) -> Path:
     return home() / "tasks" / task_id
 
 
+def _existing(task_id: str) -> Path:
+    if not ((folder := _folder(task_id)) / "task.json").exists():
+        raise InputError("That task no longer exists.")
+    return folder
+
+
+@lru_cache(maxsize=8)
+def _parsed(text: bytes, folder: Path) -> Task:
+    return from_record(text, "task.json", partial(_stored_photo, folder))
+
+
+def _stored_photo(folder: Path, digest: str, name: str) -> Photo:
+    photo = as_photo(f"{folder}/images/{digest}", name)
+    photo.known_digest, photo.thumbnail_file = digest, f"{folder}/thumbnails/{digest}"
+    return photo
+
+
 def _write(task: Task, folder: Path) -> None:
     images = folder / "images"
     stored = {path.name for path in images.glob("*")}
     wanted = {item.photo.digest: item.photo for item in task.examples + task.queries}
-    for digest in wanted.keys() - stored:
+    new = wanted.keys() - stored
+    for digest in new:
         write_whole(images / digest, file_bytes(wanted[digest]))
     write_whole(folder / "task.json", to_record(task).encode())
+    list(problems([_stored_photo(folder, digest, "") for digest in new]))  # which leaves their thumbnails on disk
     for name in stored - wanted.keys():
+        (folder / "thumbnails" / name).unlink(missing_ok=True)
         (images / name).unlink(missing_ok=True)

@@ -8,6 +8,7 @@ from typing import Any
 from fewshot.catalog import DEFAULT_ENCODER, DEFAULT_KEEP, DEFAULT_METRIC, DEFAULT_TOP_M
 from fewshot.datasets import clean_label, find_photos
 from fewshot.errors import InputError
+from fewshot.examples import same_image_message
 from fewshot.sources import Box, Photo, crop
 
 MAX_IMAGES = 20_000
@@ -128,13 +129,6 @@ class Task:
     def _swap(self, old: Item, role: str, new: Item | None) -> None:
         items = [new if (item.id, item.label) == (old.id, old.label) else item for item in getattr(self, role)]
         setattr(self, role, list({(item.id, item.label): item for item in items if item}.values()))
-
-
-def same_image_message(name: str, label: str, other_name: str, other_label: str) -> str:
-    return (
-        f"{name} (class “{label}”) is the same image as {other_name} (class “{other_label}”). "
-        "An image can be an example of only one class."
-    )
 
 
 def sample_task(name: str = "things") -> Task:

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import fewshot
 from fewshot import episodes as drawing
 from fewshot.catalog import SET_METRICS
-from fewshot.episodes import draw_episodes, episode_accuracies, episode_predictions, episode_scores
+from fewshot.episodes import draw_episodes, episode_accuracies, episode_predictions
 from fewshot.errors import InputError
 from fewshot.evaluation import export, findings
 from fewshot.evaluation.plan import Plan, usable
@@ -88,7 +88,8 @@ def test_the_quick_path_picks_the_best_score(precision, metric, rule, mappers, s
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FEWSHOT_PRECISION", precision)
         chosen = episode_predictions(method, features, drawn, shot).long()
-    scores = torch.cat(list(episode_scores(method, features, drawn, shot)))
+    matcher = method.fit(features[drawn[..., :shot].flatten(1)], torch.arange(4).repeat_interleave(shot))
+    scores = method.scores(matcher, features[drawn[..., shot:].flatten(1)]).unflatten(1, (4, -1))
     assert (scores.amax(-1) - scores.gather(-1, chosen[..., None])[..., 0]).max() < 1e-6
 
 

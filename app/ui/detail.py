@@ -7,9 +7,10 @@ import streamlit as st
 
 from fewshot.catalog import DEFAULT_METRIC, METRICS, SET_METRICS
 from fewshot.errors import FewshotError
+from fewshot.images import to_bytes
 from fewshot.report import NONE_OF_THESE
 from fewshot.tasks import Item, Task
-from ui import examples, links, models, pictures, scenes, state, text
+from ui import charts, examples, links, models, pictures, scenes, state, text
 from ui.text import chart_text, percent, plain
 
 if TYPE_CHECKING:
@@ -80,7 +81,7 @@ def _side_by_side(item: Item, example: Item, answer: "Answer", pairing: "Pairing
                 scene, number = (pairing[:2], pairing[2:])[side]
                 scenes.show(photo, {number: scene.objects[number]}, tint=0)
             else:
-                pictures.show(photo, side=pictures.LARGE)
+                st.image(to_bytes(pictures.large(photo)), width="stretch", output_format="JPEG", alt=photo.name)
     columns[0].markdown(verdict(answer))
     columns[1].caption(f"Closest example: {plain(example.photo.name)}")
 
@@ -130,8 +131,7 @@ def _heatmap(model: "Classifier", item: Item, label: str) -> None:
             figure.add_shape(type="rect", x0=column - 0.5, x1=column + 0.5, y0=row - 0.5, y1=row + 0.5, line=outline)
     figure.update_yaxes(autorange="reversed", title="The photo's mappers")
     figure.update_xaxes(title=f"The mappers of “{chart_text(label)}”")
-    figure.update_layout(height=480, margin={"t": 10, "b": 10, "l": 10, "r": 10})
-    st.plotly_chart(figure, config={"displayModeBar": False}, key="heatmap", alt="Cosines between mappers")
+    charts.show(figure, "heatmap", "Cosines between mappers", 480)
     st.caption(
         "A mapper gives one view of a photo. Each cell says how alike two views are, up to 1. "
         f"The outlined cells make up the {matches.metric} score."

@@ -12,40 +12,35 @@ from PIL import Image, ImageOps
 from fewshot.errors import InputError
 from fewshot.images import DECODERS, preview, to_bytes
 from fewshot.sources import Photo
+from fewshot.thumbnails import SIDE, thumbnail
 
 T = TypeVar("T")
 
-THUMBNAIL = 256
 LARGE = 720
-_BACKDROP = (255, 255, 255)
 
 
-@cached(LRUCache(48 * 2**20, getsizeof=len), key=lambda photo, side: (photo.key, side), lock=threading.Lock())
-def _jpeg(photo: Photo, side: int) -> bytes:
-    image = preview(photo, side)
-    fit = (
-        ImageOps.pad(image, (side, side), color=_BACKDROP)
-        if side == THUMBNAIL
-        else ImageOps.contain(image, (side, side))
-    )
-    return to_bytes(fit)
-
-
-def jpeg(photo: Photo, side: int = THUMBNAIL) -> bytes:
-    """A square thumbnail, or at any other `side` the photo in its own shape. Grey if the file is gone."""
+def _thumbnail(photo: Photo) -> bytes:
+    """Grey if the file is gone."""
     try:
-        return _jpeg(photo, side)
+        return thumbnail(photo)
     except InputError:
-        return to_bytes(Image.new("RGB", (side, side), "lightgrey"))
+        return to_bytes(Image.new("RGB", (SIDE, SIDE), "lightgrey"))
 
 
 def prefetch(photos: Sequence[Photo]) -> None:
     """Make thumbnails on all cores before they are drawn one by one."""
-    list(DECODERS.map(jpeg, photos))
+    list(DECODERS.map(_thumbnail, photos))
 
 
-def show(photo: Photo, width: int | Literal["stretch"] = "stretch", side: int = THUMBNAIL) -> None:
-    st.image(jpeg(photo, side), width=width, output_format="JPEG", alt=photo.name)
+def show(photo: Photo, width: int | Literal["stretch"] = "stretch") -> None:
+    st.image(_thumbnail(photo), width=width, output_format="JPEG", alt=photo.name)
+
+
+@cached(LRUCache(16), key=lambda photo, side=LARGE: (photo.key, side), lock=threading.Lock())
+def large(photo: Photo, side: int = LARGE) -> Image.Image:
+    """The photo in its own shape, with a longer side of `side`. Callers must not change it."""
+    image = preview(photo, side)
+    return ImageOps.contain(image, (side, side)) if min(image.size) > 1 else image
 
 
 def page_of(items: Sequence[T], key: str, size: int = 24) -> Sequence[T]:

@@ -4,15 +4,16 @@ from collections.abc import Sequence
 from itertools import groupby
 
 import streamlit as st
-from PIL import Image, ImageOps
+from PIL import Image
 from torch import Tensor
 
 from fewshot.encoders import Encoder
 from fewshot.explain import heatmaps
 from fewshot.explain.saliency import MAP_SIDE, Explanation
-from fewshot.images import preview, to_bytes
+from fewshot.images import to_bytes
 from fewshot.sources import Photo
 from ui.links import short_name
+from ui.pictures import large
 from ui.text import plain
 
 _IN_A_ROW = 4
@@ -37,7 +38,7 @@ class Maps:
         self.names = encoder.mapper_names
         boxes = getattr(encoder.network, "boxes", None)
         self.windows = None if boxes is None else [None, *map(tuple, boxes[1:].tolist())]
-        self.images = {one: _opened(one) for one in (photo, *(examples[index] for index in set(found.examples)))}
+        self.images = {one: large(one, MAP_SIDE) for one in (photo, *(examples[i] for i in set(found.examples)))}
         self.rows: list[list[heatmaps.Tile]] = []
 
     def show_overall(self, lead: Tensor, rival: str, metric: str, margin: float, stand_in: str | None) -> None:
@@ -114,11 +115,6 @@ class Maps:
             caption = f"No signal. {caption}"
             st.caption("No signal: no place counts more than another.")
         self.rows[-1].append((picture, caption))
-
-
-def _opened(photo: Photo) -> Image.Image:
-    image = preview(photo, MAP_SIDE)
-    return ImageOps.contain(image, (MAP_SIDE, MAP_SIDE)) if min(image.size) > 1 else image
 
 
 def _picture(image: Image.Image, alt: str) -> None:

@@ -4,10 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import streamlit as st
-from PIL import ImageOps
 
 from fewshot.errors import InputError
-from fewshot.images import preview, to_bytes
+from fewshot.images import to_bytes
 from fewshot.simplex.settings import SimplexSettings
 from fewshot.sources import Photo
 from fewshot.tasks import Item
@@ -36,6 +35,5 @@ def ambiguous(examples: Sequence[Item]) -> list[Item]:
 def show(photo: Photo, objects: "Mapping[int, FoundObject]", tint: float = 0.35) -> None:
     from fewshot.simplex.drawing import draw_objects
 
-    image = ImageOps.contain(preview(photo, pictures.LARGE), (pictures.LARGE, pictures.LARGE))
-    picture = to_bytes(draw_objects(image, objects, tint))
+    picture = to_bytes(draw_objects(pictures.large(photo), objects, tint))
     st.image(picture, width="stretch", output_format="JPEG", alt=f"{photo.name}, with its objects outlined")

@@ -11,7 +11,7 @@ from fewshot.simplex.objects import Scene, error_ratios
 from fewshot.simplex.settings import SimplexSettings
 from fewshot.simplex.views import Plane
 from fewshot.sources import Photo, crop
-from ui import pictures
+from ui import charts, pictures
 from ui.text import chart_text
 
 _GREY = "#868e96"
@@ -19,8 +19,7 @@ _CORNERS = np.array([[0, 0], [1, 0], [0.5, 0.87]])
 
 
 def _draw(figure: go.Figure, key: str, alt: str, **options: Any) -> Any:
-    figure.update_layout(height=300, margin={"t": 20, "b": 10, "l": 10, "r": 10}, showlegend=False, dragmode=False)
-    return st.plotly_chart(figure, key=key, config={"displayModeBar": False}, alt=alt, **options)
+    return charts.show(figure.update_layout(showlegend=False, dragmode=False), key, alt, 300, **options)
 
 
 def _crop_points(scene: Scene, places: np.ndarray) -> go.Scatter:

@@ -7,8 +7,8 @@ import streamlit as st
 from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from fewshot.datasets import Found, find_uploads
-from fewshot.images import problems
 from fewshot.sources import Photo
+from fewshot.thumbnails import problems
 from ui import models, state, text
 
 SOURCES = ("Files", "Folder", "Camera")

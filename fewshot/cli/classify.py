@@ -66,7 +66,6 @@ def classify(
 
 def fitted(support: Path, skipped: Skipped, **options: Any) -> "Classifier":
     from fewshot.datasets import find_photos
-    from fewshot.images import problems
     from fewshot.task_file import is_task_file
 
     settings = {name: value for name, value in options.items() if value is not None}
@@ -80,11 +79,13 @@ def fitted(support: Path, skipped: Skipped, **options: Any) -> "Classifier":
         return Classifier.load(support, **settings)
     found = find_photos([support])
     skipped.add(*found.problems)
-    labels, faults = found.labels(), list(problems(found.photos))
-    skipped.add(*filter(None, faults))
-    good = [index for index, fault in enumerate(faults) if fault is None]
-    for label in sorted({*found.empty_classes(), *labels} - {labels[index] for index in good}):
-        skipped.add(f"The class “{label}” has no usable image, so nothing can be classified as it.")
-    model = Classifier(**settings)
+    labels, model = found.labels(), Classifier(**settings)
+    skipped.add(*map(_without_images, found.empty_classes()))
     with progress_bar("Examples") as progress:
-        return model.fit([found.photos[index] for index in good], [labels[index] for index in good], progress)
+        model.fit(found.photos, labels, progress, skipped.add)
+    skipped.add(*map(_without_images, sorted(set(labels) - set(model.classes_.tolist()))))
+    return model
+
+
+def _without_images(label: str) -> str:
+    return f"The class “{label}” has no usable image, so nothing can be classified as it."

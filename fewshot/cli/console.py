@@ -1,14 +1,13 @@
-"""What the subcommands share: options, messages and progress bars. All but results goes to stderr."""
+"""What the subcommands share: messages, tables and progress bars. All but results goes to stderr."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import typer
 
-from fewshot.catalog import ENCODERS, METRICS
 from fewshot.errors import InputError
 from fewshot.progress import Progress
 
@@ -17,12 +16,15 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-EncoderOption = Annotated[str, typer.Option(help=f"{', '.join(ENCODERS)}, or a checkpoint's name or path.")]
-MetricOption = Annotated[str, typer.Option(help=f"{', '.join(METRICS)}.")]
-
 
 def complain(problem: object) -> None:
     print(f"fewshot: {problem}", file=sys.stderr)
+
+
+def print_table(rows: Sequence[Sequence[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("   ".join(map(str.ljust, row, widths)).rstrip())
 
 
 class Skipped:

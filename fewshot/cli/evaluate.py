@@ -15,7 +15,7 @@ from fewshot.catalog import (
     check_metric,
     checkpoint_path,
 )
-from fewshot.cli.console import complain, progress_bar
+from fewshot.cli.console import complain, print_table, progress_bar
 from fewshot.errors import InputError
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ def evaluate(
     elif as_csv:
         write_csv(sys.stdout, *export.summary_table(drawn, results))
     else:
-        _print_table(drawn, results)
+        _print_results(drawn, results)
 
 
 def _images(path: Path, part: str | None, per_class: int | None, plan: "Plan", skip_small: bool) -> "Labelled":
@@ -94,7 +94,7 @@ def _images(path: Path, part: str | None, per_class: int | None, plan: "Plan", s
     return data
 
 
-def _print_table(drawn: "Episodes", results: "list[Result]") -> None:
+def _print_results(drawn: "Episodes", results: "list[Result]") -> None:
     plan = drawn.plan
     print(
         f"{plan.way}-way {plan.shot}-shot, {plan.queries} queries a class, {plan.episodes:,} episodes, "
@@ -102,6 +102,4 @@ def _print_table(drawn: "Episodes", results: "list[Result]") -> None:
     )
     rows = [("Encoder, metric", "Accuracy, % (95% interval)", "Paired difference" * (len(results) > 1))]
     rows += [(r.name, r.accuracy.percent(), r.minus(results[0]).percent("+") * (r is not results[0])) for r in results]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print("   ".join(map(str.ljust, row, widths)).rstrip())
+    print_table(rows)

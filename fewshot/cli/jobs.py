@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fewshot.cli.console import complain
+from fewshot.cli.console import complain, print_table
 
 if TYPE_CHECKING:
     from fewshot.jobs.folder import Job
@@ -37,9 +37,7 @@ def list_all() -> None:
     for job in jobs:
         settings = job.settings
         rows.append((job.id, settings.name, job.state, settings.recipe, ",".join(settings.devices), job.summary()))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+    print_table(rows)
 
 
 @cli.command()

@@ -8,7 +8,8 @@ from typing import Annotated
 import typer
 
 from fewshot.catalog import DEFAULT_ENCODER
-from fewshot.cli.console import EncoderOption, Skipped, progress_bar, required_photos
+from fewshot.cli.classify import EncoderChoice
+from fewshot.cli.console import Skipped, progress_bar, required_photos
 
 COLUMNS = ("file", "objects", "object", "share", "x0", "y0", "x1", "y1")
 
@@ -17,7 +18,7 @@ def objects(
     images: Annotated[list[Path], typer.Argument(help="Images, folders or zips.")],
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with each object's nearest crop too.")] = False,
     several: Annotated[bool, typer.Option("--several", help="Only the images that hold several objects.")] = False,
-    encoder: EncoderOption = DEFAULT_ENCODER,
+    encoder: EncoderChoice = None,
     paper: Annotated[bool, typer.Option("--paper", help="Use the paper's settings, with real crops.")] = False,
     crops: Annotated[int | None, typer.Option(help="How many random crops.")] = None,
     lam: Annotated[float | None, typer.Option(help="λ: how strongly vertices are drawn together.")] = None,
@@ -36,7 +37,7 @@ def objects(
     from fewshot.simplex.objects import stream_scenes
     from fewshot.simplex.settings import SimplexSettings
 
-    loaded = load_encoder(encoder)
+    loaded = load_encoder(encoder or DEFAULT_ENCODER)
     given = {"crops": crops, "lam": lam, "threshold": threshold, "k": k, "seed": seed}
     changes = {name: value for name, value in given.items() if value is not None}
     settings = SimplexSettings.for_encoder(loaded.card.tuning, paper, **changes).to_locate()

@@ -21,10 +21,11 @@ from fewshot.encoders.network import Network
 from fewshot.encoders.setfeat import SetFeat
 from fewshot.errors import InputError
 from fewshot.formats import reading
-from fewshot.images import DECODERS, load_image
+from fewshot.images import DECODERS
 from fewshot.matching import Rule
 from fewshot.progress import Progress, counted
-from fewshot.sources import Photo, Source, as_photos
+from fewshot.sources import Photo, Source, as_photo, as_photos
+from fewshot.thumbnails import reduced
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -94,7 +95,7 @@ class Encoder:
 
     def pixels(self, image: Source) -> Tensor:
         """What the network sees: the whole image as uint8 [3, size, size]."""
-        return to_pixels(load_image(image, at_least=self.size * 3 // 2), self.size)
+        return to_pixels(reduced(as_photo(image), self.size * 3 // 2), self.size)
 
     def normalise(self, pixels: Tensor) -> Tensor:
         """The network's input, from uint8 pixels or floats in 0..1. Differentiable."""

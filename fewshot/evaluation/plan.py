@@ -1,21 +1,20 @@
 """What episodes to draw, and from which images. Loads no torch, so that a bad request is refused at once."""
 
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass, fields
 
 from fewshot.errors import InputError
-from fewshot.images import DECODERS, load_image
+from fewshot.images import load_image
 from fewshot.progress import Progress, counted
 from fewshot.sources import Photo, content_digest
 from fewshot.splits import Labelled
+from fewshot.thumbnails import problems
 
 LIMITS = {"way": (2, 200), "shot": (1, 100), "queries": (1, 100), "episodes": (1, 100_000), "seed": (0, 2**32 - 1)}
 MAX_IMAGES = 100_000  # their features are held in memory
 MAX_DRAWS = 50_000_000  # episodes × way × (shot + queries)
 
 _NAMED = 20  # classes in one message
-_CHECKED_AT_ONCE = 256
 
 
 @dataclass(frozen=True)
@@ -64,28 +63,21 @@ def usable(data: Labelled, progress: Progress | None = None) -> Labelled:
     if len(data.photos) > MAX_IMAGES:
         raise InputError(f"{len(data.photos):,} images are over the limit of {MAX_IMAGES:,}. Use fewer per class.")
     first: dict[str, int] = {}
-    problems = []
-    for index, digest in enumerate(counted(_digests(data.photos), len(data.photos), progress)):
-        if isinstance(digest, InputError):
-            problems.append(str(digest))
-        elif (twin := first.setdefault(digest, index)) != index:
+    messages = []
+    for index, fault in enumerate(counted(problems(data.photos, _open), len(data.photos), progress)):
+        if fault:
+            messages.append(str(fault))
+        elif (twin := first.setdefault(data.photos[index].digest, index)) != index:
             other = f" (class “{data.labels[twin]}”)" * (data.labels[twin] != data.labels[index])
-            problems.append(f"{data.photos[index].name}: a copy of {data.photos[twin].name}{other}, so it is not used.")
+            messages.append(f"{data.photos[index].name}: a copy of {data.photos[twin].name}{other}, so it is not used.")
     kept = data.take(first.values())
     lost = sorted(set(data.labels) - set(kept.labels))
-    kept.problems += [*problems, *(f"The class “{label}” has no usable image." for label in lost)]
+    kept.problems += [*messages, *(f"The class “{label}” has no usable image." for label in lost)]
     return kept
 
 
-def _digests(photos: list[Photo]) -> Iterator[str | InputError]:
-    def check(photo: Photo) -> str | InputError:
-        try:
-            content = photo.read()
-            load_image(Photo(photo.name, lambda: content), at_least=64)
-        except InputError as error:
-            return error
-        photo.known_digest = photo.known_digest or content_digest(content)
-        return photo.known_digest
-
-    for start in range(0, len(photos), _CHECKED_AT_ONCE):  # in pieces, so that a stopped run leaves no queue
-        yield from DECODERS.map(check, photos[start : start + _CHECKED_AT_ONCE])
+def _open(photo: Photo) -> None:
+    """Also notes the digest, while the content is at hand."""
+    content = photo.read()
+    load_image(Photo(photo.name, lambda: content), at_least=64)
+    photo.known_digest = photo.known_digest or content_digest(content)

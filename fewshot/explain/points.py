@@ -1,6 +1,6 @@
 """A task's photos as points with distances, in the space where its classifier compares them."""
 
-from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -12,7 +12,7 @@ from fewshot.errors import InputError
 from fewshot.explain.projection import MAX_POINTS, distances_from
 from fewshot.progress import Progress, counted
 from fewshot.simplex.solver import MAX_VERTICES
-from fewshot.splits import Labelled
+from fewshot.splits import Labelled, ranks_in_class
 from fewshot.tasks import Item, Task
 
 EXAMPLE, QUERY, MISTAKE = "Example", "Query", "Mistake"
@@ -53,26 +53,16 @@ class Points:
 
 def as_task(data: Labelled, shot: int) -> Task:
     """Each class's first `shot` images as examples, and the rest as queries."""
-    task, turns = Task("From the map"), _turns(data.labels)
+    task, turns = Task("From the map"), ranks_in_class(data.labels)
     for add, wanted in ((task.add_examples, True), (task.add_queries, False)):
         taken = data.take(index for index, turn in enumerate(turns) if (turn < shot) == wanted)
         add(taken.photos, taken.labels)
     return task
 
 
-def spread(labels: list[str | None] | list[str], most: int) -> list[int]:
+def spread(labels: Sequence[str | None], most: int) -> list[int]:
     """At most `most` indices, in order, taken from the classes in turn."""
-    return sorted(sorted(range(len(labels)), key=_turns(labels).__getitem__)[:most])
-
-
-def _turns(labels: list[str | None] | list[str]) -> list[int]:
-    """How many of its class come before each."""
-    seen: Counter[str | None] = Counter()
-    turns = []
-    for label in labels:
-        turns.append(seen[label])
-        seen[label] += 1
-    return turns
+    return sorted(sorted(range(len(labels)), key=ranks_in_class(labels).__getitem__)[:most])
 
 
 @torch.no_grad()

@@ -28,6 +28,10 @@ def processor() -> Device:
 
 def accelerators() -> list[Device]:
     """Asked of a short-lived process, since asking a card for its memory takes some of it for good."""
+    import torch
+
+    if not (torch.cuda.device_count() or torch.backends.mps.is_available()):
+        return []
     with suppress(subprocess.SubprocessError):
         answer = subprocess.run([sys.executable, "-P", __file__], capture_output=True, check=True, timeout=120)
         return [Device(*fields) for fields in json.loads(answer.stdout.splitlines()[-1])]

@@ -43,7 +43,7 @@ def class_plane(model: Classifier, image: Source, scene: Scene) -> Plane:
     features = encode_crops(method.encoder, [working_copy(method.encoder, image)], method.settings)[0].features
     crops, vertices, centres = (
         F.normalize(model.matcher_.place(points[:, None])[:, 0], dim=-1)
-        for points in (features, torch.stack([one.vertex for one in scene.objects]), model.judge_.prototypes[:, 0])
+        for points in (features, torch.stack([one.vertex for one in scene.objects]), model.matcher_.unplaced[:, 0])
     )
     nearest = (crops @ centres.T).amax(0).topk(3).indices
     centres = centres[nearest]
