@@ -13,10 +13,10 @@ import fewshot
 from benchmarks.clocks import COLUMNS, clocks
 from benchmarks.common import arguments, header, load_part, row
 from fewshot.encoders import Encoder
-from fewshot.encoders.hardware import pick_floats
 from fewshot.explain.attribution import blurred
 from fewshot.explain.saliency import Match, default_technique, term_maps
 from fewshot.explain.techniques import TECHNIQUES
+from fewshot.hardware import pick_floats
 from fewshot.matching import Matcher
 from fewshot.sources import Photo
 

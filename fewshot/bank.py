@@ -13,7 +13,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fewshot.encoders.hardware import pick_dtype
+from fewshot.hardware import pick_dtype
 from fewshot.matching import TERM_METRICS, Matcher, pool
 from fewshot.methods import Method
 

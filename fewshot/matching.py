@@ -13,6 +13,7 @@ from torch import Tensor
 
 from fewshot.catalog import DEFAULT_TOP_M
 from fewshot.errors import InputError
+from fewshot.hardware import linear
 
 TERM_METRICS = ("sum-min", "match-sum", "min-min", "top-m")  # those that need only the mappers' cosines
 
@@ -88,7 +89,8 @@ def similarities(queries: Tensor, prototypes: Tensor) -> Tensor:
     """The cosine of each query's mapper i with each prototype's mapper j: [..., queries, classes, i, j]."""
     rows = F.normalize(queries, dim=-1).flatten(-3, -2)
     columns = F.normalize(prototypes, dim=-1).flatten(-3, -2)
-    cosines = (rows @ columns.mT).unflatten(-1, (-1, prototypes.shape[-2]))
+    products = linear(rows, columns) if columns.ndim == 2 else rows @ columns.mT
+    cosines = products.unflatten(-1, (-1, prototypes.shape[-2]))
     return cosines.unflatten(-3, (-1, queries.shape[-2])).transpose(-3, -2)
 
 

@@ -17,7 +17,7 @@ SIDE = 256
 DECODED_AT = 336  # what DINOv2's encoders ask of `load_image`
 
 _CHECKED_AT_ONCE = 256  # so that a stopped check leaves no long queue
-_RECENT: LRUCache[str, Image.Image] = LRUCache(96 * 2**20, getsizeof=lambda image: 4 * image.width * image.height)
+_RECENT: LRUCache[str, Image.Image] = LRUCache(48 * 2**20, getsizeof=lambda image: 4 * image.width * image.height)
 _LOCK = threading.Lock()
 
 

@@ -76,9 +76,8 @@ def test_images_lie_at_the_metrics_distance_with_their_roles(small, task):
     assert found.problems[0].startswith("bad: ")
 
 
-def test_mapper_points_stay_within_the_limit(small, task, monkeypatch):
-    monkeypatch.setattr(points, "MAX_POINTS", 75)
-    found = task_points(fewshot.Classifier.from_task(task, small), task, vectors=True)
+def test_mapper_points_stay_within_the_limit(small, task):
+    found = task_points(fewshot.Classifier.from_task(task, small), task, vectors=True, most=75)
     assert [point.vector for point in found.points] == list(range(10)) * 7
     assert found.left_out == len(task.examples) + len(task.queries) - 7
     assert len({index // 10 for index, _ in found.neighbours(3)} - {0}) == 5

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import streamlit as st
 
 from fewshot.catalog import DEFAULT_METRIC, SET_METRICS
+from fewshot.explain import MAX_POINTS
 from fewshot.tasks import Task
 from ui import data_picker, links, models, pictures, state
 from ui.text import count, plain
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 IMAGES, MAPPERS, VERTICES = "Images", "Mappers", "Vertices"
 
+_FIRST_POINTS = 1_500  # laid out in a few seconds
 _KINDS = {
     IMAGES: "A point is a photo, placed by its {metric} distance from every other.",
     MAPPERS: "A point is one *mapper*'s view of a photo. Colours mix where the mappers see the same things.",
@@ -37,6 +39,8 @@ def show() -> None:
     with more:
         perplexity = st.slider("Perplexity", 2, 100, 30, help="About how many neighbours t-SNE keeps close.")
         seed = st.number_input("Seed", 0, 2**32 - 1, 0, help="The same seed gives the same layout.")
+        note = "Beyond this, photos are taken from each class in turn. The time grows with the square of the number."
+        most = st.number_input("Points, at most", 20, MAX_POINTS, _FIRST_POINTS, 500, help=note)
     if picked is None:
         return
     metric = state.task().settings.metric
@@ -48,16 +52,20 @@ def show() -> None:
     from fewshot.explain import points, projection
     from ui import map_figure
 
-    asked = model, kind, [(item.photo.key, item.photo.name, item.label) for item in task.queries]
+    asked = model, kind, most, [(item.photo.key, item.photo.name, item.label) for item in task.queries]
     with models.progress_bar("Reading the photos") as progress:
-        found = models.remember("points", asked, lambda: points.task_points(model, task, kind != IMAGES, progress))
+        found = models.remember(
+            "points", asked, lambda: points.task_points(model, task, kind != IMAGES, progress, most)
+        )
     shape = layout, dims, perplexity, seed
     with st.spinner("Laying out the map…"):
         places = models.remember("places", (asked, shape), lambda: projection.layout(found.distances, *shape))
     data_picker.show_problems(found.problems)
-    limit = f" {count(found.left_out, 'photo')} didn't fit the limit of {projection.MAX_POINTS:,}." * bool(
-        found.left_out
-    )
+    limit = ""
+    if found.left_out:
+        limit = f" {count(found.left_out, 'photo')} left out" + (
+            ": **More** allows more." if most < MAX_POINTS else "."
+        )
     st.caption(f"{count(len(found.points), 'point')}.{limit} {_KINDS[kind].format(metric=metric)} {_LAYOUTS[layout]}")
     names = {MAPPERS: model.method_.encoder.mapper_names, VERTICES: ["Object 1", "Object 2", "Object 3"]}.get(kind, [])
     figure = models.remember(
@@ -91,7 +99,6 @@ def _task_and_model(picked: data_picker.Picked | None, metric: str) -> "tuple[Ta
 def _data_task(picked: data_picker.Picked) -> tuple[Task, object]:
     from fewshot.evaluation.plan import usable
     from fewshot.explain.points import as_task, spread
-    from fewshot.explain.projection import MAX_POINTS
 
     with st.container(horizontal=True, vertical_alignment="bottom"):
         most = st.number_input("Images, at most", 2, MAX_POINTS, 500, 100, width=150)

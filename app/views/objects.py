@@ -9,6 +9,7 @@ from ui import models, pictures, scenes, simplex_controls, state, uploads
 from ui.text import count, page_head, plain
 
 _BADGES = ("orange", "blue", "green")
+_SEARCHED = 40  # examples, for the next one that holds several objects
 
 
 def add_upload(found: Found) -> None:
@@ -120,7 +121,7 @@ with outcome:
         st.success(f"{count(sum(before.get(key) != label for key, label in now.items()), 'answer')} changed.")
     if checked := [now[one.id] == one.label for one in task.queries if one.label is not None and one.id in now]:
         st.caption(f"{sum(checked)} of the {len(checked)} photos whose class is known are labelled right.")
-    if is_example and (others := [one for one in scenes.ambiguous(task.examples[:60]) if one.id != item.id]):
+    if is_example and (others := [one for one in scenes.ambiguous(task.examples[:_SEARCHED]) if one.id != item.id]):
         then = {"objects_photo": others[0].photo.digest}
         st.button(
             f"Next example with several objects ({len(others)} left)", on_click=st.session_state.update, args=(then,)
@@ -130,6 +131,6 @@ with grid.container():
     if len(task.filled_classes()) < 3:
         st.caption("With examples of three classes or more, this shows where the crops lie between them.")
     else:
-        model = models.classifier("crop-mean")
-        view = models.remember("plane", (model, digest, by_hand), lambda: class_plane(model, photo, scene))
+        model = models.classifier()
+        view = models.remember("plane", (model, digest, by_hand), lambda: class_plane(model, task, photo, scene))
         simplex_charts.plane(scene, view)

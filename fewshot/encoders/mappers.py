@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fewshot.encoders.blocks import Foldable
-from fewshot.encoders.hardware import attend
+from fewshot.hardware import attend
 
 Chosen = Tensor | slice  # which positions ask
 _ALL = slice(None)

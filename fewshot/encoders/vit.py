@@ -12,8 +12,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fewshot.encoders.hardware import attend, linear
 from fewshot.encoders.int8 import Int8Linear
+from fewshot.hardware import attend, linear
 
 PATCH = 14
 HEAD_DIM = 64

@@ -9,7 +9,8 @@ from torch import Tensor
 
 from fewshot.classifier import Classifier
 from fewshot.errors import InputError
-from fewshot.explain.projection import MAX_POINTS, distances_from
+from fewshot.explain import MAX_POINTS
+from fewshot.explain.projection import distances_from
 from fewshot.progress import Progress, counted
 from fewshot.simplex.solver import MAX_VERTICES
 from fewshot.splits import Labelled, ranks_in_class
@@ -17,7 +18,7 @@ from fewshot.tasks import Item, Task
 
 EXAMPLE, QUERY, MISTAKE = "Example", "Query", "Mistake"
 
-_SCORED_AT_ONCE = 2**23  # cosines
+_TILE = 128  # photos a side that are scored at once
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Point:
 class Points:
     points: list[Point]
     distances: Tensor  # [points, points]
-    left_out: int  # photos, to stay within MAX_POINTS
+    left_out: int  # photos, to stay within the number of points
     problems: list[str]
 
     def neighbours(self, index: int, count: int = 5) -> list[tuple[int, float]]:
@@ -66,10 +67,12 @@ def spread(labels: Sequence[str | None], most: int) -> list[int]:
 
 
 @torch.no_grad()
-def task_points(model: Classifier, task: Task, vectors: bool = False, progress: Progress | None = None) -> Points:
+def task_points(
+    model: Classifier, task: Task, vectors: bool = False, progress: Progress | None = None, most: int = MAX_POINTS
+) -> Points:
     """A point for each photo at the metric's distance or, with `vectors`, for each of its mappers or vertices."""
     method, items = model.method_, [*task.examples, *task.queries]
-    kept = spread([item.label for item in items], MAX_POINTS // (method.shape[0] if vectors else 1))
+    kept = spread([item.label for item in items], max(2, most // (method.shape[0] if vectors else 1)))
     points, rows, problems = [], [], []
     for index, result in zip(
         kept, counted(method.stream([items[i].photo for i in kept]), len(kept), progress), strict=True
@@ -82,8 +85,7 @@ def task_points(model: Classifier, task: Task, vectors: bool = False, progress: 
     if len(points) < 2:
         raise InputError(" ".join(["A map needs at least two photos that open.", *problems[:3]]))
     features = torch.stack(rows)
-    step = max(1, _SCORED_AT_ONCE // (max(len(points), len(model.classes_)) * method.shape[0] ** 2))
-    best = torch.cat([method.scores(model.matcher_, part).argmax(-1) for part in features.split(step)])
+    best = torch.cat([method.scores(model.matcher_, part).argmax(-1) for part in features.split(_TILE)])
     points = list(map(_answered, points, model.classes_[best.numpy()].tolist()))
     if vectors:
         repeats = torch.zeros(features.shape[:2], dtype=torch.bool)
@@ -94,9 +96,10 @@ def task_points(model: Classifier, task: Task, vectors: bool = False, progress: 
         placed = F.normalize(model.matcher_.place(features)[~repeats], dim=-1)
         scores = placed @ placed.T
     else:
-        each = model.matcher_.against(features)
-        parts = counted(features.split(step), -(-len(features) // step), progress)
-        scores = torch.cat([method.scores(each, part) for part in parts])
+        tiles, scores = features.split(_TILE), torch.empty(len(features), len(features))
+        for tile, columns in counted(zip(tiles, scores.split(_TILE, 1), strict=True), len(tiles), progress):
+            each = model.matcher_.against(tile)
+            columns.copy_(torch.cat([method.scores(each, rows) for rows in tiles]))
     return Points(points, distances_from(scores), len(items) - len(kept), problems)
 
 

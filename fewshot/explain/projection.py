@@ -7,8 +7,8 @@ from sklearn.manifold import TSNE
 from torch import Tensor
 
 from fewshot.errors import InputError
+from fewshot.explain import MAX_POINTS
 
-MAX_POINTS = 5_000
 LAYOUTS = ("t-SNE", "PCA")
 
 _FEWEST_FOR_TSNE = 5

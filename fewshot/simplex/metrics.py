@@ -29,7 +29,7 @@ _AS_SHARED = 0.85  # an object that the examples agree on this well, against the
 class CropMethod(Method):
     def __init__(self, encoder: Encoder, metric: str, settings: SimplexSettings) -> None:
         super().__init__(encoder, metric)
-        self.settings = settings
+        self.settings = settings if metric == "simplex" else settings.to_locate()
         self.rule = replace(encoder.rule, whole_weight=1, centring=_CENTRING)
         self.shape = (MAX_VERTICES + settings.whole if metric == "simplex" else 1, crop_dim(encoder))
 

@@ -45,7 +45,7 @@ class SimplexSettings:
                 raise InputError(f"{name} is a number from {low} to {high}, not {value!r}.")
 
     def to_locate(self) -> "SimplexSettings":
-        """The same objects in half the time, where they are only shown and not matched."""
+        """The same objects in half the time, where they are not matched."""
         return replace(self, sharpen=False)
 
     @classmethod

@@ -1,5 +1,6 @@
 """A photo's crops and objects set against a task's classes."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
@@ -12,6 +13,10 @@ from fewshot.simplex.metrics import CropMethod
 from fewshot.simplex.objects import Scene, find_scene
 from fewshot.simplex.solver import MAX_VERTICES
 from fewshot.sources import Source
+from fewshot.splits import ranks_in_class
+from fewshot.tasks import Task
+
+_NEARBY_CLASSES, _NEARBY_EXAMPLES = 6, 3
 
 
 class Plane(NamedTuple):
@@ -37,8 +42,17 @@ def _method(model: Classifier) -> CropMethod:
     return model.method_
 
 
-def class_plane(model: Classifier, image: Source, scene: Scene) -> Plane:
-    """For the three classes that are nearest to any crop. `model` is fitted with crop-mean."""
+def _nearby_examples(model: Classifier, task: Task, image: Source) -> Task:
+    """The task with a few examples of the image's likeliest classes, since the crops of all would take long."""
+    order = (-model.decision_function([image])[0]).argsort(kind="stable")
+    likely = set(model.classes_[order[:_NEARBY_CLASSES]].tolist())
+    ranked = zip(task.examples, ranks_in_class(item.label for item in task.examples), strict=True)
+    return replace(task, examples=[item for item, rank in ranked if item.label in likely and rank < _NEARBY_EXAMPLES])
+
+
+def class_plane(fitted: Classifier, task: Task, image: Source, scene: Scene) -> Plane:
+    """For the three classes that are nearest to any crop. `fitted` is the task's classifier."""
+    model = Classifier.from_task(_nearby_examples(fitted, task, image), fitted.method_.encoder, metric="crop-mean")
     method = _method(model)
     features = encode_crops(method.encoder, [working_copy(method.encoder, image)], method.settings)[0].features
     crops, vertices, centres = (

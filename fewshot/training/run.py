@@ -13,7 +13,7 @@ from fewshot.calibration import calibrate
 from fewshot.catalog import checkpoint_path
 from fewshot.encoders.checkpoint import Checkpoint
 from fewshot.encoders.encoder import Encoder, build_network
-from fewshot.encoders.hardware import pick_floats
+from fewshot.hardware import pick_floats
 from fewshot.splits import read_dataset
 from fewshot.storage import home
 from fewshot.training import store

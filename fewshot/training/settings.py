@@ -119,7 +119,7 @@ def starting_card(settings: Settings) -> "Card":
 
 def checked(settings: Settings) -> Settings:
     """The settings with their recipe, devices and paths filled in. Raises InputError if they can't work."""
-    from fewshot.encoders.hardware import pick_device, pick_dtype
+    from fewshot.hardware import pick_device, pick_dtype
 
     for field, (low, high) in LIMITS.items():
         if (value := getattr(settings, field)) is not None and not low <= value <= high:

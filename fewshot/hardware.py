@@ -1,4 +1,4 @@
-"""The device, the number type and the attention kernel that suit this machine."""
+"""The device, the number type and the kernels that suit this machine."""
 
 import math
 import os
@@ -68,14 +68,20 @@ def keep_freed_memory() -> None:
     np.empty(31 * 2**20, np.uint8)
 
 
-def linear(x: Tensor, weight: Tensor, bias: Tensor, gelu: bool = False) -> Tensor:
-    """A frozen linear layer, and its activation.
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, gelu: bool = False) -> Tensor:
+    """F.linear, and the activation after it.
 
     On x86, oneDNN's kernel, which torch.compile would pick, adds the bias and the activation in the same
     pass, and in fp32 has twice the speed of F.linear on AMD processors. It has no gradient and no ONNX form.
     """
-    plain = x.requires_grad or x.dtype != weight.dtype or torch.compiler.is_compiling()
-    if x.is_cpu and (_ONEDNN_BF16 if x.dtype == torch.bfloat16 else _ONEDNN) and not plain:
+    plain = (
+        x.requires_grad
+        or weight.requires_grad
+        or not x.numel()
+        or x.dtype != weight.dtype
+        or torch.compiler.is_compiling()
+    )
+    if x.is_cpu and {torch.float32: _ONEDNN, torch.bfloat16: _ONEDNN_BF16}.get(x.dtype) and not plain:
         return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "gelu" if gelu else "none", [], "none")
     return F.gelu(F.linear(x, weight, bias)) if gelu else F.linear(x, weight, bias)
 
