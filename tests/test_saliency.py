@@ -80,6 +80,15 @@ def test_the_map_follows_the_class_that_is_asked_about(dino):
     assert lead[:, :half].sum() > 0 > lead[:, half:].sum()
 
 
+@pytest.mark.parametrize("technique", ["hirescam", "grad-cam"])
+def test_a_photo_of_one_thing_speaks_for_that_thing(dino, technique):
+    model = fitted(dino)
+    for label, rival in (("fish", "insect"), ("bird", "fish")):
+        for photo in sorted((EXAMPLES[0].parents[2] / "queries" / label).iterdir())[:2]:
+            lead = contrast(model, photo, label, rival, technique)
+            assert lead.relu().sum() > 3 * (-lead).relu().sum()
+
+
 def test_a_windows_map_stays_in_its_window(dino):
     top_left = fewshot.mapper_saliency(dino, side_by_side(BIRD, FISH), EXAMPLES[0])[1]
     assert top_left[:140, :280].sum() > 0.97 * top_left.sum()

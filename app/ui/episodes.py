@@ -39,6 +39,10 @@ def show() -> None:
     if picked.source == data_picker.TASK and not task_suits:
         st.info("Episodes need two classes with at least two labelled photos each. Add examples, or choose other data.")
         return
+    if picked.source == data_picker.SAMPLE and not task_suits:
+        st.caption(
+            "These are the sample photos. To measure your own, give two classes a second example each, or upload a set."
+        )
     with top:
         part, data = data_picker.choose_part(picked, "episodes")
     with st.container(horizontal=True, vertical_alignment="bottom"):
@@ -74,7 +78,7 @@ def _plan(data: Labelled) -> tuple[Plan, int | None]:
     values = {}
     for name, (label, note) in _FIELDS.items():
         start = getattr(first, name)
-        options = {"help": note, "key": f"plan_{name}_{start}", "persist_state": "session", "width": 140}
+        options = {"help": note, "key": f"plan_{name}_{start}", "persist_state": "session", "width": 128}
         values[name] = st.number_input(label, *LIMITS[name], start, **options)  # type: ignore[call-overload]
     per_class = st.number_input(
         "Images a class",

@@ -23,7 +23,7 @@ _HINTS = {
 def show() -> Flags:
     """Returns a place under each class's name, for `flag` to fill once the rest of the page is drawn."""
     task, flags = state.task(), []
-    st.subheader("1. Examples")
+    st.container(horizontal=True).subheader("1. Examples")
     if task.classes:
         flags = _class_list(task)
     else:

@@ -21,7 +21,7 @@ _ORDERS = ("Least certain first", "Most certain first", "Newest first", "By clas
 
 def show() -> None:
     task = state.task()
-    with st.container(horizontal=True, vertical_alignment="center"):
+    with st.container(horizontal=True):
         st.subheader("2. Photos to classify")
         source = uploads.source_picker("Add photos", "query_source", label_visibility="collapsed")
     uploads.intake("queries", "Photos to classify", uploads.add_queries, source)
@@ -92,7 +92,7 @@ def _card(item: Item, answer: "Answer", task: Task) -> None:
     truth = f" :red-badge[really {plain(item.label)}]" * (item.label not in (None, answer.label))
     st.markdown(detail.verdict(answer) + truth)
     st.caption(plain(item.photo.name), wrap=False)
-    with st.container(horizontal=True, gap="xsmall", wrap=False):
+    with st.container(gap=None):
         for label, share in answer.runners_up:
             st.button(
                 f":small[:gray[{plain(label)} {plain(percent(share))}]]",

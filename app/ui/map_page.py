@@ -7,11 +7,14 @@ import streamlit as st
 
 from fewshot.catalog import DEFAULT_METRIC, SET_METRICS
 from fewshot.explain import MAX_POINTS
+from fewshot.report import NONE_OF_THESE
 from fewshot.tasks import Task
 from ui import data_picker, links, models, pictures, state
 from ui.text import count, plain
 
 if TYPE_CHECKING:
+    from streamlit.delta_generator import DeltaGenerator
+
     from fewshot.classifier import Classifier
     from fewshot.explain.points import Point, Points
 
@@ -29,14 +32,13 @@ _LAYOUTS = {
 }
 
 
-def show() -> None:
+def show(head: "DeltaGenerator") -> None:
     with st.container(horizontal=True, vertical_alignment="bottom"):
         sources = st.container(width="content")
         kind = _choice("Points", list(_KINDS))
         layout, dims = _choice("Layout", list(_LAYOUTS)), int(_choice("View", ["2-D", "3-D"])[0])
-        more = st.popover("More")
     picked = data_picker.pick("map", with_task=True, switch=sources)
-    with more:
+    with head.popover("More settings", icon=":material/tune:"):
         perplexity = st.slider("Perplexity", 2, 100, 30, help="About how many neighbours t-SNE keeps close.")
         seed = st.number_input("Seed", 0, 2**32 - 1, 0, help="The same seed gives the same layout.")
         note = "Beyond this, photos are taken from each class in turn. The time grows with the square of the number."
@@ -64,7 +66,7 @@ def show() -> None:
     limit = ""
     if found.left_out:
         limit = f" {count(found.left_out, 'photo')} left out" + (
-            ": **More** allows more." if most < MAX_POINTS else "."
+            ": see **More settings**." if most < MAX_POINTS else "."
         )
     st.caption(f"{count(len(found.points), 'point')}.{limit} {_KINDS[kind].format(metric=metric)} {_LAYOUTS[layout]}")
     names = {MAPPERS: model.method_.encoder.mapper_names, VERTICES: ["Object 1", "Object 2", "Object 3"]}.get(kind, [])
@@ -152,7 +154,7 @@ def _find(found: "Points", names: list[str], first: int) -> int:
 def _role(point: "Point", names: list[str]) -> str:
     verdict = {"Example": f"Example of {point.label}", "Mistake": f"Mistake: {point.label}, taken for {point.given}"}
     vector = "" if point.vector is None else f"{names[point.vector]} · "
-    return vector + verdict.get(point.role, f"Labelled {point.given}")
+    return vector + verdict.get(point.role, point.given if point.given == NONE_OF_THESE else f"Labelled {point.given}")
 
 
 def _one(found: "Points", index: int, names: list[str], task: Task | None) -> None:

@@ -113,7 +113,8 @@ def classifier(metric: str | None = None) -> "Classifier":
     """Fitted to the task's examples, in their order, with its metric or another. Stops the page if too few."""
     task = state.task()
     if len(task.filled_classes()) < 2:
-        st.info("This needs examples of at least two classes. Add them on the Classify page.", icon=":material/info:")
+        st.info("This needs examples of at least two classes.", icon=":material/info:")
+        st.page_link("views/classify.py", label="Add them on the Classify page", icon=":material/arrow_forward:")
         st.stop()
     loaded, metric = encoder(), metric or task.settings.metric
 

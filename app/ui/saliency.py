@@ -11,10 +11,12 @@ from ui import links, models, pictures, state
 from ui.text import plain
 
 if TYPE_CHECKING:
+    from streamlit.delta_generator import DeltaGenerator
+
     from fewshot.classifier import Classifier
 
 
-def show() -> None:
+def show(head: "DeltaGenerator") -> None:
     task, model = state.task(), _classifier()
 
     from fewshot.explain.saliency import contrast, default_technique, explain, match_with
@@ -28,9 +30,9 @@ def show() -> None:
         photo = _choose_photo(photos)
         ranked = model.classes_[(-model.decision_function([photo])[0]).argsort(kind="stable")].tolist()
         scope = hash((photo.key, *ranked))
-        label = st.selectbox("Class", ranked, key=f"class_{scope}", width=150, help="The best match is first.")
+        label = st.selectbox("Class", ranked, key=f"class_{scope}", width=170, help="The best match is first.")
         others = [one for one in ranked if one != label]
-        rival = st.selectbox("And not", others, key=f"rival_{scope}_{label}", width=150)
+        rival = st.selectbox("And not", others, key=f"rival_{scope}_{label}", width=170)
         default = default_technique(encoder)
         technique = st.selectbox(
             "Method",
@@ -42,7 +44,6 @@ def show() -> None:
             help="The first is the default: it did best in tests of how faithful the maps are.",
         )
         opacity = st.slider("Opacity", 0, 100, 60, 5, "%d%%", key="opacity", persist_state="session", width=130)
-        download = st.container(width="content")
     st.caption(f"**{TECHNIQUES[technique][0]}.** {TECHNIQUES[technique][1]}")
 
     asked = model, photo.key, label, technique
@@ -57,8 +58,13 @@ def show() -> None:
     maps.show_overall(lead, rival, model.metric, margin, None if technique in SIGNED else TECHNIQUES[default][0])
     maps.show_mappers()
     title = f"{links.short_name(photo)} as {label}: {encoder.name}, {model.metric}, {TECHNIQUES[technique][0]}"
-    download.download_button(
-        "PNG", lambda: maps.sheet(title), "saliency.png", "image/png", icon=":material/download:", on_click="ignore"
+    head.download_button(
+        "Download as PNG",
+        lambda: maps.sheet(title),
+        "saliency.png",
+        "image/png",
+        icon=":material/download:",
+        on_click="ignore",
     )
 
 

@@ -100,6 +100,9 @@ def plane(scene: Scene, view: Plane) -> None:
     )
     points = _crop_points(scene, view.crops.numpy()), _vertex_points(view.vertices.numpy())
     figure = go.Figure([_outline(centres), *points, names])
-    figure.update_xaxes(visible=False).update_yaxes(visible=False, scaleanchor="x")
+    left, right = min(centres[:, 0].min(), view.crops[:, 0].min()), max(centres[:, 0].max(), view.crops[:, 0].max())
+    room = 0.25 * float(right - left)  # for the names
+    figure.update_xaxes(visible=False, range=[float(left) - room, float(right) + room])
+    figure.update_yaxes(visible=False, scaleanchor="x")
     _draw(figure, "plane", "The crops among three class centres")
     st.caption("The same crops, on the plane through the centres of the three nearest classes (stars).")

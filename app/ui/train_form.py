@@ -10,10 +10,11 @@ from fewshot.catalog import DEFAULT_TOP_M, SET_METRICS, trained_encoders
 from fewshot.errors import FewshotError, InputError
 from fewshot.jobs import control, devices
 from fewshot.jobs.folder import list_jobs
+from fewshot.splits import Labelled
 from fewshot.training.classes import divide
 from fewshot.training.recipes import RECIPES
 from fewshot.training.settings import ARCHITECTURES, LIMITS, Settings, family_of, listed_path, parse_layout
-from ui import data_picker, models, text, train_runs
+from ui import data_picker, models, state, text, train_runs
 from ui.text import count
 
 _LAYOUTS = ("1-2-3-4", "2-2-3-3", "1-1-1-1", "0-0-0-10")
@@ -25,7 +26,7 @@ _HELD_BACK = (
 
 def show() -> None:
     st.subheader("New run")
-    picked = data_picker.pick("train", with_task=True)
+    picked = data_picker.pick("train", with_task=True, default=None if _task_suits() else data_picker.SAMPLE)
     is_ready = picked is not None and _describe(picked)
     recipe = st.selectbox(
         "Recipe", list(RECIPES), format_func=lambda name: RECIPES[name].title, key="recipe", persist_state="session"
@@ -51,6 +52,14 @@ def show() -> None:
         text.show_error(error)
     else:
         st.rerun()
+
+
+def _task_suits() -> bool:
+    try:
+        divide({"all": Labelled.from_task(state.task())})
+    except InputError:
+        return False
+    return True
 
 
 def _describe(picked: data_picker.Picked) -> bool:

@@ -11,7 +11,7 @@ if state.reference() in SAMPLES:
 else:
     text.page_head("Classify", "Give an example of each class, then drop in photos to have them labelled.")
 
-left, right = st.columns([1, 2.6], gap="medium")
+left, right = st.columns([1, 2.4], gap="medium")
 with left:
     flags = examples.show()
 with right:

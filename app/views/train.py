@@ -17,7 +17,7 @@ if not access.allowed("training"):
     )
     st.stop()
 
-left, right = st.columns([1, 1.5], gap="medium")
+left, right = st.columns([1, 1.4], gap="medium")
 with right:  # first, since the form may wait for a list of GPUs or a large folder
     train_runs.show()
 with left:

@@ -5,6 +5,7 @@ No hook is ever put on the encoder's network, which browsers share.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -16,6 +17,7 @@ from fewshot.encoders import Encoder
 from fewshot.encoders.dinov2 import WindowMappers
 from fewshot.encoders.setfeat import SetFeat
 from fewshot.encoders.vit import HEAD_DIM, Patches
+from fewshot.explain.conserving import Conserving
 from fewshot.matching import Matcher
 from fewshot.progress import Progress, counted
 
@@ -161,13 +163,18 @@ def _layers(encoder: Encoder, pixels: Tensor) -> Sequence[_Layer]:
     return [_Layer(stacked.unflatten(2, (network.transformer.side, -1)), read_windows)] * encoder.mappers
 
 
+def _conserved(terms: Terms, read: Callable[[Tensor], Tensor], features: Tensor) -> Tensor:
+    with Conserving():
+        return terms(read(features))
+
+
 def _hirescam(encoder: Encoder, pixels: Tensor, terms: Terms) -> Iterator[Tensor]:
     """Draelos and Carin, 2020: features times their gradient, place by place."""
     layers, methods = _layers(encoder, pixels), {}
     for term, mapper in enumerate(terms.mappers):
         layer = layers[mapper]
         if layer.read not in methods:
-            methods[layer.read] = InputXGradient(lambda features, read=layer.read: terms(read(features)))
+            methods[layer.read] = InputXGradient(partial(_conserved, terms, layer.read))
             methods[layer.read].gradient_func = _OnePass()
         products = methods[layer.read].attribute(layer.features.requires_grad_(), target=term)
         yield products.float().sum(1)
@@ -178,7 +185,7 @@ def _grad_cam(encoder: Encoder, pixels: Tensor, terms: Terms) -> Iterator[Tensor
     layers, tap = _layers(encoder, pixels), nn.Identity()
     for term, mapper in enumerate(terms.mappers):
         layer = layers[mapper]
-        method = LayerGradCam(lambda features, read=layer.read: terms(read(tap(features).to(encoder.dtype))), tap)
+        method = LayerGradCam(lambda x, read=layer.read: _conserved(terms, read, tap(x).to(encoder.dtype)), tap)
         yield method.attribute(layer.features.float().requires_grad_(), target=term)[0]
 
 

@@ -7,11 +7,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fewshot.classifier import Classifier
+from fewshot.classifier import Answer, Classifier
 from fewshot.errors import InputError
 from fewshot.explain import MAX_POINTS
 from fewshot.explain.projection import distances_from
 from fewshot.progress import Progress, counted
+from fewshot.report import NONE_OF_THESE
 from fewshot.simplex.solver import MAX_VERTICES
 from fewshot.splits import Labelled, ranks_in_class
 from fewshot.tasks import Item, Task
@@ -85,8 +86,10 @@ def task_points(
     if len(points) < 2:
         raise InputError(" ".join(["A map needs at least two photos that open.", *problems[:3]]))
     features = torch.stack(rows)
-    best = torch.cat([method.scores(model.matcher_, part).argmax(-1) for part in features.split(_TILE)])
-    points = list(map(_answered, points, model.classes_[best.numpy()].tolist()))
+    # With refinement an answer depends on the other queries, also on those that are left out of the map.
+    asked = task.queries if model.refine else [point.item for point in points if point.role == QUERY]
+    answers = dict(zip(asked, model.answers([item.photo for item in asked]), strict=True))
+    points = [_answered(point, answers.get(point.item)) for point in points]
     if vectors:
         repeats = torch.zeros(features.shape[:2], dtype=torch.bool)
         if method.metric == "simplex":  # the whole photo may come before its vertices, and repeats pad them
@@ -103,7 +106,8 @@ def task_points(
     return Points(points, distances_from(scores), len(items) - len(kept), problems)
 
 
-def _answered(point: Point, answer: str) -> Point:
-    if point.role == EXAMPLE:
+def _answered(point: Point, answer: Answer | InputError | None) -> Point:
+    if point.role == EXAMPLE or not isinstance(answer, Answer):
         return replace(point, given=str(point.item.label))
-    return replace(point, given=answer, role=QUERY if point.item.label in (None, answer) else MISTAKE)
+    given = answer.label if answer.known else NONE_OF_THESE
+    return replace(point, given=given, role=QUERY if point.item.label in (None, given) else MISTAKE)
