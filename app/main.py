@@ -5,7 +5,7 @@ import streamlit as st
 from fewshot.errors import FewshotError
 from ui import sidebar, state, text
 
-st.set_page_config("Fewshot Explorer", ":material/image_search:", layout="wide", initial_sidebar_state=260)
+st.set_page_config("Fewshot Explorer", ":material/image_search:", layout="wide", initial_sidebar_state=276)
 
 page = st.navigation(
     [

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 from cachetools import LRUCache, cached
 from PIL import Image
 
@@ -29,7 +30,7 @@ def reduced(photo: Photo, at_least: int) -> Image.Image:
 
 
 def thumbnail(photo: Photo) -> bytes:
-    """A square JPEG of the photo on white. A stored photo's is kept beside it. Raises InputError."""
+    """A square JPEG of the photo, on the colour of its edges. A stored photo's is kept beside it. Raises InputError."""
     if photo.box or not photo.thumbnail_file:
         return _made(photo)
     path = Path(photo.thumbnail_file)
@@ -69,6 +70,8 @@ def _made(photo: Photo) -> bytes:
         _RECENT[photo.key] = image
     scale = SIDE / max(image.size)
     fitted = image.resize((max(1, round(image.width * scale)), max(1, round(image.height * scale))))
-    square = Image.new("RGB", (SIDE, SIDE), "white")
+    values = np.asarray(fitted)
+    edges = values[[0, -1]] if fitted.width == SIDE else values[:, [0, -1]]
+    square = Image.new("RGB", (SIDE, SIDE), tuple(np.median(edges, (0, 1)).astype(int).tolist()))
     square.paste(fitted, ((SIDE - fitted.width) // 2, (SIDE - fitted.height) // 2))
     return to_bytes(square)

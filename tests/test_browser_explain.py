@@ -87,11 +87,11 @@ def test_a_lasso_and_the_other_maps(server, page):
 
 def test_episodes_of_the_task(server, page):
     page.goto(f"{server.url}/episodes")
-    expect(page.locator(".st-key-accuracy")).to_contain_text("dinov2-s, match-sum")
+    expect(page.locator(".st-key-accuracy")).to_contain_text("match-sum")
     expect(page.locator(".st-key-confusion")).to_be_visible()
     press(page, "Mappers")
     expect(page.locator(".st-key-top_m")).to_be_visible()
-    press(page, "Examples that hurt")
+    press(page, "Bad examples")
     expect(page.get_by_text(re.compile(r"An example in \d+")).first).to_be_visible()
     press(page, "Export")
     assert json.loads(downloaded(page, "Everything, JSON"))["episodes"] == 600

@@ -9,7 +9,7 @@ from streamlit.delta_generator import DeltaGenerator
 from fewshot.errors import InputError
 from fewshot.splits import Labelled, default_part, read_dataset, read_uploaded
 from fewshot.tasks import SAMPLES, sample_task
-from ui import access, models, state, text
+from ui import access, models, state, text, uploads
 from ui.text import count, plain
 
 TASK, SAMPLE, UPLOAD, SERVER = "This task", "Samples", "Upload", "Server folder"
@@ -73,7 +73,7 @@ def _upload(key: str) -> Picked | None:
         files = st.file_uploader(
             "Labelled images",
             accept_multiple_files="directory" if kind == "A folder" else True,
-            key=f"{key}_files_{kind}",
+            key=f"{key}_files_{kind}_{uploads.round_of(key)}",
             label_visibility="collapsed",
         )
     st.caption(_LAYOUTS)
@@ -84,6 +84,7 @@ def _upload(key: str) -> Picked | None:
             text.show_error(error)
             return None
         st.session_state["uploaded_data"] = Picked(UPLOAD, [file.file_id for file in files], parts)
+        uploads.release(key, files)
         st.rerun()
     return None
 

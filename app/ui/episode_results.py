@@ -17,33 +17,40 @@ _CHARTED_CLASSES = 40
 
 
 def show(episodes: Episodes, results: list[Result]) -> None:
-    plan = episodes.plan
+    plan, first, several = episodes.plan, results[0], len({one.encoder for one in results}) > 1
     with st.container(horizontal=True, vertical_alignment="center"):
         st.subheader(f"{plan.way}-way {plan.shot}-shot, {count(plan.episodes, 'episode')}")
         _downloads(episodes, results)
-    first = results[0]
-    rows = [{"Encoder, metric": plain(one.name), "Accuracy, %": one.accuracy.percent()} for one in results]
-    for row, result in zip(rows, results, strict=True) if len(results) > 1 else ():
-        difference = result.minus(first)
-        row["Paired difference"] = "" if result is first else difference.percent("+")
-        row["Against the first"] = "" if result is first else _verdict(difference)
+    rows = [
+        {"Encoder, metric": plain(one.name)} if several else {f"Metric, with {plain(first.encoder)}": one.metric_name}
+        for one in results
+    ]
+    for row, result in zip(rows, results, strict=True):
+        row["Accuracy, %"] = _unbroken(result.accuracy.percent())
+        if len(results) > 1:
+            row["Paired difference"] = "" if result is first else _verdict(result.minus(first))
     st.container(key="accuracy").table(rows, border="horizontal")
     st.caption(
         "± is the 95% interval over the draw of episodes from these images; other images may score differently. "
-        "A *paired difference* compares two rows episode by episode, which is more exact."
+        "A *paired difference* compares a row with the first, episode by episode, which is more exact."
     )
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        views = {"Classes": _classes, "Mistakes": _mistakes, "Examples that hurt": _harmful, "Mappers": _mappers}
+        views = {"Classes": _classes, "Mistakes": _mistakes, "Bad examples": _harmful, "Mappers": _mappers}
         view = st.segmented_control("Look into", list(views), default="Classes", required=True, key="finding")
         index = st.selectbox("Of", range(len(results)), format_func=lambda index: results[index].name, width=260)
     with st.container(key="findings"):
         views[view](episodes, results[index])
 
 
+def _unbroken(words: str) -> str:
+    return words.replace(" ", "\u00a0")
+
+
 def _verdict(difference: Estimate) -> str:
+    badge = ":green-badge[better]" if difference.mean > 0 else ":orange-badge[worse]"
     if difference.interval is None or abs(difference.mean) <= difference.interval:
-        return ":gray-badge[no clear difference]"
-    return ":green-badge[better]" if difference.mean > 0 else ":orange-badge[worse]"
+        badge = ":gray-badge[no clear difference]"
+    return f"{_unbroken(difference.percent('+'))} {badge}"
 
 
 def _downloads(episodes: Episodes, results: list[Result]) -> None:

@@ -6,20 +6,23 @@ import numpy as np
 import plotly.graph_objects as go
 
 from fewshot.explain.points import EXAMPLE, MISTAKE, QUERY, Point
+from fewshot.report import NONE_OF_THESE
 from ui import charts
 from ui.text import chart_text
 
 _SHAPES = {QUERY: ("circle", 1.0), MISTAKE: ("x", 1.3), EXAMPLE: ("diamond", 1.5)}  # in drawing order
+_GREY = "#888"
 _WEBGL_FROM = 1_500  # points
 _LEGEND_UP_TO = 64  # colours
-_NAMES_UP_TO = 12  # classes, written on the map; a longer legend goes below it
+_NAMES_UP_TO = 12  # classes, written on the map
 
 
 def draw(points: list[Point], places: np.ndarray, vector_names: list[str], by_mapper: bool) -> go.Figure:
     """Each point's `customdata` is its index."""
     groups = [vector_names[point.vector or 0] if by_mapper else point.label for point in points]
-    order = vector_names if by_mapper else sorted(set(groups))
-    colours = {name: charts.colour(index) for index, name in enumerate(order)}
+    order = vector_names if by_mapper else sorted(set(groups), key=lambda name: (name == NONE_OF_THESE, name))
+    named = [name for name in order if name != NONE_OF_THESE]
+    colours = {name: charts.colour(index) for index, name in enumerate(named)} | {NONE_OF_THESE: _GREY}
     flat, listed = places.shape[1] == 2, len(order) <= _LEGEND_UP_TO
     trace = go.Scatter3d if not flat else go.Scattergl if len(points) > _WEBGL_FROM else go.Scatter
     size = (12 if len(points) <= 100 else 8 if len(points) <= 1_000 else 5) * (1 if flat else 0.6)
@@ -44,24 +47,25 @@ def draw(points: list[Point], places: np.ndarray, vector_names: list[str], by_ma
                 shared = {"legendgroup": f"group {group}", "showlegend": False, "hoverinfo": "text"}
                 add(indices, role, colour, customdata=indices, hovertext=hover, **shared)
     for role in (EXAMPLE, QUERY, MISTAKE):
-        add([], role, "#888", name=role, legend="legend2")
+        add([], role, _GREY, name=role, legend="legend2")
     for group in order * listed:
         add([], QUERY, colours[group], name=chart_text(group[:24]), legendgroup=f"group {group}")
 
     figure, few = go.Figure(traces), len(order) <= _NAMES_UP_TO
     if flat and few and not by_mapper:
-        for group in order:
+        for group in named:
             own = places[np.array(groups) == group]
             x, y = float(np.median(own[:, 0])), float(np.quantile(own[:, 1], 0.85, method="higher"))
             figure.add_annotation(x=x, y=y, text=chart_text(group[:24]), showarrow=False, yshift=18)
     bare = {"showticklabels": False, "title": "", "zeroline": False}
     return figure.update_layout(
-        height=600 if few else 760,
+        height=560 if few else 760,
         margin=charts.MARGIN | {"t": 40},
         xaxis=bare | {"showgrid": False},
         yaxis=bare | {"showgrid": False, "scaleanchor": "x"},
         scene={f"{axis}axis": bare for axis in "xyz"},
-        legend={"tracegroupgap": 0} | ({} if few else {"orientation": "h", "y": 0, "yanchor": "top", "font_size": 11}),
+        legend={"tracegroupgap": 0, "orientation": "h", "y": 0, "yanchor": "top", "font_size": 12 if few else 11},
+        modebar={"orientation": "v"},
         legend2={"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "itemclick": False, "itemdoubleclick": False},
     )
 

@@ -160,7 +160,7 @@ def _role(point: "Point", names: list[str]) -> str:
 def _one(found: "Points", index: int, names: list[str], task: Task | None) -> None:
     point = found.points[index]
     st.markdown(f"**{plain(_role(point, names))}**")
-    left, right = st.columns(2)
+    left, right = st.columns(2, wrap=False)
     with left:
         pictures.show(point.item.photo)
     with right, st.container(gap="xsmall"):

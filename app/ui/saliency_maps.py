@@ -100,7 +100,7 @@ class Maps:
         partner, example = int(found.match.partners[mapper]), self.examples[found.examples[mapper]]
         weight = f":blue-badge[{share:.0%} of the score]" if share else ":gray-badge[not counted]"
         st.markdown(f"**{name}** {value:.2f} {weight}")
-        left, right = st.columns(2, gap="xxsmall")
+        left, right = st.columns(2, gap="xxsmall", wrap=False)
         with left:
             self._map(self.photo, found.maps[mapper], f"{name}: {value:.2f}, {share:.0%} of the score", mapper)
         with right:

@@ -24,7 +24,10 @@ def curves(jobs: Sequence[Job], key: str) -> None:
     for figure in (loss, accuracy):
         figure.update_layout(showlegend=len(jobs) > 1, legend={"orientation": "h", "y": -0.35}, dragmode=False)
         figure.update_xaxes(title="Step", range=[-0.02 * last, 1.02 * last])
-    accuracy.update_yaxes(tickformat=".1%")
+    shares = [share for job in jobs for _, share in job.metrics.accuracies] or [0, 1]
+    room = max(0.005, 0.1 * (max(shares) - min(shares)))
+    accuracy.update_yaxes(tickformat=".1%", range=[min(shares) - 2 * room, min(max(shares) + room, 1 + room / 3)])
+    loss.update_yaxes(exponentformat="none")
     if len(jobs) == 1:
         metrics, faint = jobs[0].metrics, {"line_dash": "dot", "line_color": "grey", "line_width": 1}
         if metrics.before is not None:

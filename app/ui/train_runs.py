@@ -110,8 +110,10 @@ def _standing(job: Job) -> None:
     elif job.state != "finished":
         st.progress(metrics.done / max(metrics.total, 1), plain(metrics.place()))
     elif metrics.kept_start:
-        advice = "No new encoder was added. More classes, and more photos of each, help the most."
-        st.warning(plain(f"{job.summary()} {advice}"), icon=":material/info:")
+        advice = "More classes, and more photos of each, help the most."
+        if metrics.before == 1:
+            advice = "The start already tells these classes apart, so you can classify with it as it is."
+        st.warning(plain(f"{job.summary()} No new encoder was added. {advice}"), icon=":material/info:")
     else:
         st.success(plain(job.summary()), icon=":material/check_circle:")
         with st.container(horizontal=True):
@@ -124,7 +126,8 @@ def _standing(job: Job) -> None:
 
 def _figures(job: Job) -> None:
     metrics, is_running = job.metrics, job.status.state == "running"
-    before, after, speed, time = st.columns(4)
+    grid = st.grid(4, min_column_width=110)
+    before, after, speed, time = (grid.container() for _ in range(4))
     measure = f"Right answers among {metrics.way} validation classes, given one example of each."
     before.metric("Before", _share(metrics.before), help=measure)
     gain = None if metrics.best is None or metrics.before is None else round(100 * (metrics.best - metrics.before), 1)

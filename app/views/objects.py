@@ -47,7 +47,8 @@ def describe(digest: str) -> str:
     return f"Example of {item.label}: {item.photo.name}" if is_example else f"To classify: {item.photo.name}"
 
 
-with st.container(horizontal=True, vertical_alignment="bottom"):
+choice, options = st.columns([1, 1], vertical_alignment="bottom")
+with choice:
     wanted = st.session_state.get("objects_photo")
     st.session_state["objects_pick"] = wanted if wanted in items else next(iter(items), None)
     digest = st.selectbox(
@@ -57,6 +58,7 @@ with st.container(horizontal=True, vertical_alignment="bottom"):
         key="objects_pick",
         on_change=lambda: st.session_state.update(objects_photo=st.session_state["objects_pick"]),
     )
+with options, st.container(horizontal=True, vertical_alignment="bottom"):
     by_hand = st.segmented_control(
         "Objects (K)", ["Auto", "1", "2", "3"], default="Auto", required=True, help="Set it by hand if one was missed."
     )

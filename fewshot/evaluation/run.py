@@ -85,7 +85,11 @@ class Result:
 
     @property
     def name(self) -> str:
-        return f"{self.encoder}, {f'top-{self.top_m}' if self.metric == 'top-m' else self.metric}"
+        return f"{self.encoder}, {self.metric_name}"
+
+    @property
+    def metric_name(self) -> str:
+        return f"top-{self.top_m}" if self.metric == "top-m" else self.metric
 
     @cached_property
     def accuracies(self) -> Tensor:
