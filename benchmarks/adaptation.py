@@ -15,10 +15,9 @@ from fewshot.matching import PAPER_RULE
 from fewshot.methods import Method
 
 
-def adapt(data: Path, out: Path) -> tuple[float, float, float]:
-    """Of the command and its job together: seconds from launch to exit, processor seconds, and peak GB."""
+def adapt(data: Path, out: Path) -> tuple[float, float]:
+    """Of the command and its job together: seconds from launch to exit, and peak GB."""
     began, peak = time.perf_counter(), 0
-    used: dict[int, float] = {}
     command = [sys.executable, "-m", "fewshot", "train", str(data), "--out", str(out), "--device", "cpu"]
     with subprocess.Popen(command, stdout=sys.stderr) as process:
         while process.poll() is None:
@@ -26,11 +25,10 @@ def adapt(data: Path, out: Path) -> tuple[float, float, float]:
                 first = psutil.Process(process.pid)
                 family = first, *first.children(recursive=True)
                 peak = max(peak, sum(one.memory_info().rss for one in family))
-                used |= {one.pid: sum(one.cpu_times()[:2]) for one in family}
             time.sleep(0.5)
     if process.returncode:
         sys.exit(process.returncode)
-    return time.perf_counter() - began, sum(used.values()), peak / 1e9
+    return time.perf_counter() - began, peak / 1e9
 
 
 def main() -> None:
@@ -41,9 +39,9 @@ def main() -> None:
     options = parser.parse_args()
     paths = {name: options.out / f"{name}.safetensors" for name in options.sets}
     costs = {name: adapt(options.data / name, path) for name, path in paths.items() if not path.exists()}
-    header("Data", "Seconds", "Processor seconds", "Peak GB")
-    for name, (seconds, work, memory) in costs.items():
-        row(name, f"{seconds:.0f}", f"{work:.0f}", f"{memory:.1f}")
+    header("Data", "Seconds", "Peak GB")
+    for name, (seconds, memory) in costs.items():
+        row(name, f"{seconds:.0f}", f"{memory:.1f}")
     if options.only_train:
         return
 

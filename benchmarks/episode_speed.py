@@ -11,8 +11,7 @@ from easyfsl.utils import evaluate
 from torch.utils.data import DataLoader
 
 import fewshot
-from benchmarks.clocks import COLUMNS, clocks
-from benchmarks.common import arguments, header, load_part, row
+from benchmarks.common import arguments, header, load_part, row, seconds
 from fewshot.episodes import draw_episodes, episode_accuracies
 from fewshot.methods import Method, make_method
 
@@ -43,9 +42,7 @@ def compare(features: torch.Tensor, labels: torch.Tensor, method: Method, shot: 
         evaluate(model, loader, device="cpu", use_tqdm=False)
 
     for name, work in (("sum-min, ten mappers", ours), ("easyfsl.utils.evaluate", theirs), ("Its model alone", bare)):
-        with clocks() as cells:
-            work()
-        row(shot, name, *cells)
+        row(shot, name, f"{seconds(work, 3):.2f}")
 
 
 def main() -> None:
@@ -55,7 +52,7 @@ def main() -> None:
     encoder = fewshot.load_encoder("dinov2-s")
     photos, labels = load_part(options.data, "miniimagenet", "test", None)
     features = encoder.encode(photos)
-    header("Shot", "Loop", *COLUMNS)
+    header("Shot", "Loop", "Seconds")
     for shot in (1, 5):
         compare(features, labels, make_method(encoder, "sum-min"), shot, options.episodes)
     print(f"\nPeak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GB")

@@ -3,6 +3,7 @@
 import copy
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +11,7 @@ import torch
 from torch import Tensor
 
 import fewshot
-from benchmarks.clocks import COLUMNS, clocks
-from benchmarks.common import arguments, header, load_part, row
+from benchmarks.common import arguments, header, load_part, row, seconds
 from fewshot.encoders import Encoder
 from fewshot.explain.attribution import blurred
 from fewshot.explain.saliency import Match, default_technique, term_maps
@@ -92,14 +92,12 @@ def pointing(encoder: Encoder, data: Path, part: str, count: int, techniques: li
 
 
 def speed(encoder: Encoder, data: Path, techniques: list[str]) -> None:
-    header(f"Ten maps, {encoder.name}", *COLUMNS)
+    header(f"Ten maps, {encoder.name}", "Seconds")
     photos, _ = load_part(data, "cub", "val")
     fewshot.mapper_saliency(encoder, photos[1], photos[0])
     for technique in techniques:
-        with clocks(3) as cells:
-            for _ in range(3):
-                fewshot.mapper_saliency(encoder, photos[1], photos[0], technique=technique)
-        row(technique, *cells)
+        work = partial(fewshot.mapper_saliency, encoder, photos[1], photos[0], technique=technique)
+        row(technique, f"{seconds(work, 3):.2f}")
 
 
 def main() -> None:

@@ -1,19 +1,19 @@
 """Seeded N-way K-shot episodes over encoded images."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import torch
 from torch import Tensor
 
 from fewshot.bank import Bank
 from fewshot.errors import InputError
+from fewshot.lanes import in_lanes
 from fewshot.matching import Matcher
 from fewshot.methods import Method
 from fewshot.progress import Progress
 
 _DRAWN_AT_ONCE = 2**18  # images
-_SCORED_AT_ONCE = 2**23  # numbers in a batch's largest tensor
+_BATCHES_A_REPORT = 16
+_SCORED_AT_ONCE = 2**22  # numbers in a batch's largest tensor
 
 
 def draw_episodes(labels: Tensor, way: int, size: int, episodes: int, seed: int = 0) -> Tensor:
@@ -46,19 +46,24 @@ def _distinct(uniform: np.ndarray, totals: np.ndarray) -> np.ndarray:
     return np.moveaxis(ranks, 0, -1)
 
 
-def fitted_batches(
-    method: Method, features: Tensor, episodes: Tensor, shot: int
-) -> Iterator[tuple[Matcher, tuple[Tensor, ...]]]:
-    """For some episodes at a time, their matcher and their queries' indices, in pieces of [episodes, queries].
+def batches_of(features: Tensor, episodes: Tensor) -> tuple[Tensor, ...]:
+    """Some episodes at a time, so that memory stays bounded."""
+    return episodes.split(max(1, _images_at_once(features, episodes) // episodes[0].numel()))
 
-    Each class's first `shot` images are examples. Batches and pieces keep memory bounded whatever the episode.
+
+def fit_batch(method: Method, features: Tensor, batch: Tensor, shot: int) -> tuple[Matcher, tuple[Tensor, ...]]:
+    """The episodes' matcher, and their queries' indices in pieces of [episodes, queries] that are small enough.
+
+    Each class's first `shot` images are examples.
     """
-    (_, way, size), (vectors, dim) = episodes.shape, features.shape[1:]
-    labels = torch.arange(way).repeat_interleave(shot)
-    images = max(1, _SCORED_AT_ONCE // (vectors * max(dim, way * vectors)))
-    for batch in episodes.split(max(1, images // (way * size))):
-        examples = features.index_select(0, batch[..., :shot].flatten()).unflatten(0, (len(batch), -1))
-        yield method.fit(examples, labels), batch[..., shot:].flatten(1).split(images, 1)
+    examples = features.index_select(0, batch[..., :shot].flatten()).unflatten(0, (len(batch), -1))
+    matcher = method.fit(examples, torch.arange(batch.shape[1]).repeat_interleave(shot))
+    return matcher, batch[..., shot:].flatten(1).split(_images_at_once(features, batch), 1)
+
+
+def _images_at_once(features: Tensor, episodes: Tensor) -> int:
+    vectors, dim = features.shape[1:]
+    return max(1, _SCORED_AT_ONCE // (vectors * max(dim, episodes.shape[1] * vectors)))
 
 
 @torch.no_grad()
@@ -66,12 +71,19 @@ def episode_predictions(
     method: Method, features: Tensor, episodes: Tensor, shot: int, progress: Progress | None = None
 ) -> Tensor:
     """Which of its episode's classes each query is given: [episodes, way, queries]."""
+    bank = Bank(method, features) if Bank.suits(method, features) else None
+
+    def predict(batch: Tensor) -> Tensor:
+        matcher, pieces = fit_batch(method, features, batch, shot)
+        best = [bank.predict(matcher, q) if bank else method.scores(matcher, features[q]).argmax(-1) for q in pieces]
+        return torch.cat(best, 1)
+
     count, way, size = episodes.shape
     predictions, done = torch.empty(count, way * (size - shot), dtype=torch.int16), 0
-    bank = Bank(method, features) if Bank.suits(method, features) else None
-    for matcher, pieces in fitted_batches(method, features, episodes, shot):
-        best = [bank.predict(matcher, q) if bank else method.scores(matcher, features[q]).argmax(-1) for q in pieces]
-        predictions[done : (done := done + len(best[0]))] = torch.cat(best, 1)
+    batches = batches_of(features, episodes)
+    for start in range(0, len(batches), _BATCHES_A_REPORT):
+        for best in in_lanes(predict, batches[start : start + _BATCHES_A_REPORT]):
+            predictions[done : (done := done + len(best))] = best
         if progress:
             progress(done, count)
     return predictions.view(count, way, -1)

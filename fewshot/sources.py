@@ -24,7 +24,7 @@ class Photo:
     read: Callable[[], bytes | Image.Image]
     known_digest: str | None = None
     box: Box | None = None
-    thumbnail_file: str | None = None  # where a stored photo keeps its thumbnail
+    stored_at: str | None = None  # its file in a task's folder, if it has one
 
     @property
     def digest(self) -> str:

@@ -22,7 +22,7 @@ from fewshot.images import file_bytes
 from fewshot.sources import Photo, as_photo, crop
 from fewshot.storage import home, write_whole, writing
 from fewshot.tasks import Item, Settings, Task
-from fewshot.thumbnails import problems
+from fewshot.thumbnails import problems, thumbnail_path
 
 VERSION = 1
 
@@ -127,9 +127,8 @@ def _parsed(text: bytes, folder: Path) -> Task:
 
 
 def _stored_photo(folder: Path, digest: str, name: str) -> Photo:
-    photo = as_photo(f"{folder}/images/{digest}", name)
-    photo.known_digest, photo.thumbnail_file = digest, f"{folder}/thumbnails/{digest}"
-    return photo
+    path = f"{folder}/images/{digest}"
+    return Photo(name, as_photo(path, name).read, digest, stored_at=path)
 
 
 def _write(task: Task, folder: Path) -> None:
@@ -142,5 +141,5 @@ def _write(task: Task, folder: Path) -> None:
     write_whole(folder / "task.json", to_record(task).encode())
     list(problems([_stored_photo(folder, digest, "") for digest in new]))  # which leaves their thumbnails on disk
     for name in stored - wanted.keys():
-        (folder / "thumbnails" / name).unlink(missing_ok=True)
+        thumbnail_path(images / name).unlink(missing_ok=True)
         (images / name).unlink(missing_ok=True)

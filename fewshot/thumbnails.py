@@ -29,15 +29,19 @@ def reduced(photo: Photo, at_least: int) -> Image.Image:
     return load_image(photo, at_least=at_least) if held is None else held
 
 
+def thumbnail_path(stored_at: str | Path) -> Path:
+    return Path(stored_at).parent.with_name("thumbnails") / Path(stored_at).name
+
+
 def thumbnail(photo: Photo) -> bytes:
     """A square JPEG of the photo, on the colour of its edges. A stored photo's is kept beside it. Raises InputError."""
-    if photo.box or not photo.thumbnail_file:
+    if photo.box or not photo.stored_at:
         return _made(photo)
-    path = Path(photo.thumbnail_file)
+    path = thumbnail_path(photo.stored_at)
     with suppress(OSError, InputError):
         return _stored(path, path.stat().st_mtime_ns)
     data = _made(photo)
-    if path.parent.parent.exists():  # the task may have been deleted since
+    if Path(photo.stored_at).exists():  # the photo may have been removed since
         with suppress(FewshotError):
             write_whole(path, data)
     return data

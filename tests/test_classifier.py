@@ -71,3 +71,12 @@ def test_bad_use_gets_a_clear_message(small):
         Classifier(small, "cosine").fit(EXAMPLES, labels_of(EXAMPLES))
     with pytest.raises(InputError, match="Call fit"):
         Classifier(small).predict(EXAMPLES)
+
+
+def test_bad_examples_can_be_skipped(small):
+    images, labels, skipped = [EXAMPLES[0], b"junk", "missing.jpg", EXAMPLES[1]], "abca", []
+    with pytest.raises(InputError, match="only one class"):
+        Classifier(small).fit(images, labels, skip=skipped.append)
+    assert len(skipped) == 2
+    model = Classifier(small).fit(images, "abcd", skip=skipped.append)
+    assert model.predict(EXAMPLES[:2]).tolist() == model.classes_.tolist() == ["a", "d"]

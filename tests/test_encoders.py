@@ -15,8 +15,8 @@ from fewshot.encoders import cache, checkpoint
 from fewshot.encoders.checkpoint import Checkpoint
 from fewshot.encoders.encoder import Encoder, build_network
 from fewshot.encoders.int8 import to_levels
-from fewshot.encoders.lanes import in_lanes
 from fewshot.encoders.setfeat import new_card
+from fewshot.lanes import in_lanes
 from helpers import EXAMPLES, noise, saved
 
 

@@ -96,3 +96,11 @@ def test_the_figure_holds_5000_points_and_names_stay_text(dims):
     figure = map_figure.draw(many, cloud(MAX_POINTS)[:, :dims].numpy(), [], False)
     assert sorted(index for trace in figure.data for index in trace.customdata or ()) == list(range(MAX_POINTS))
     assert figure.data[0].hovertext[0] == "&lt;b&gt;<br>Query: &lt;i&gt;0"
+
+
+def test_points_have_the_classifiers_answers(dino, task):
+    task.remove_class("flower")
+    model = fewshot.Classifier.from_task(task, dino, refine=True, keep=0.5)
+    expected = [one.label if one.known else "None of these" for one in model.answers(q.photo for q in task.queries)]
+    assert "None of these" in expected
+    assert [point.given for point in task_points(model, task).points[len(task.examples) :]] == expected

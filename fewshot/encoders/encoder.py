@@ -15,13 +15,13 @@ from torch import Tensor
 from fewshot.encoders.cache import FEATURES, cache_key
 from fewshot.encoders.checkpoint import Card, Checkpoint
 from fewshot.encoders.dinov2 import WindowMappers
-from fewshot.encoders.lanes import in_lanes, lane_count
 from fewshot.encoders.network import Network
 from fewshot.encoders.setfeat import SetFeat
 from fewshot.errors import InputError
 from fewshot.formats import reading
 from fewshot.hardware import keep_freed_memory, pick_device, pick_dtype, pick_precision
 from fewshot.images import DECODERS
+from fewshot.lanes import in_lanes, lane_count
 from fewshot.matching import Rule
 from fewshot.progress import Progress, counted
 from fewshot.sources import Photo, Source, as_photo, as_photos

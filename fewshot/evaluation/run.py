@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from fewshot.catalog import SET_METRICS
-from fewshot.episodes import draw_episodes, episode_predictions, fitted_batches, is_right
+from fewshot.episodes import batches_of, draw_episodes, episode_predictions, fit_batch, is_right
 from fewshot.evaluation.plan import Plan
 from fewshot.matching import terms
 from fewshot.methods import Method
@@ -138,7 +138,8 @@ def study_mappers(
     (count, way, size), mappers = images.shape, features.shape[1]
     truth = torch.arange(way).repeat_interleave(size - shot)
     right, matches, done = torch.zeros(count, mappers), torch.zeros(mappers**2), 0
-    for matcher, pieces in fitted_batches(method, features, images, shot):
+    for batch in batches_of(features, images):
+        matcher, pieces = fit_batch(method, features, batch, shot)
         rows = slice(done, done := done + len(pieces[0]))
         for queries, classes in zip(pieces, truth.split(pieces[0].shape[1]), strict=True):
             cosines = matcher.similarities(features[queries])  # [episodes, queries, classes, i, j]

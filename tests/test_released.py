@@ -1,0 +1,50 @@
+"""What an earlier release stored still opens whole. The zips in released/ are never made again."""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import fewshot
+from fewshot import task_file, task_store
+from fewshot.jobs.folder import list_jobs
+from fewshot.tasks import Settings
+from fewshot.thumbnails import problems
+from fewshot.training.run import train
+
+
+@pytest.fixture(autouse=True)
+def stored(tmp_path, monkeypatch):
+    """A data folder, a task file and a saved classifier from 0.1.0, around a tiny encoder with random weights."""
+    shutil.unpack_archive(Path(__file__).with_name("released") / "0.1.0.zip", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("FEWSHOT_PRECISION", "fp32")
+
+
+def test_tasks():
+    (listing,) = task_store.list_tasks()
+    for task in (task_store.load(listing.id), task_file.read("task.fewshot")[0]):
+        assert (task.title, task.classes) == ("Été 猫", ["a", "b", "empty"])
+        assert task.settings == Settings("tiny", "top-m", 2, True, 0.85, {"seed": 3})
+        items = task.examples + task.queries
+        assert [item.label for item in items] == ["a", "b", "b", "a", None]
+        assert (items[2].photo.name, items[2].photo.box) == ("1-1.png", (0.25, 0, 1, 0.75))
+        assert not any(problems([item.photo for item in items]))
+
+
+@pytest.mark.parametrize("file", ["saved.classifier", "task.fewshot"])
+def test_classifiers_give_the_same_scores(file):
+    queries = [item.photo for item in task_file.read("task.fewshot")[0].queries]
+    scores = fewshot.Classifier.load(file, refine=False).decision_function(queries)
+    assert scores == pytest.approx(np.array([[19.7788, 19.8479], [19.7046, 19.9796]]), abs=2e-3)
+
+
+def test_a_stopped_job_goes_on(capsys):
+    (job,) = list_jobs()
+    assert (job.state, job.settings.recipe) == ("stopped", "finetune")
+    job.folder.save_settings(replace(job.settings, out=str(Path("out.safetensors").absolute())))
+    assert train(job.folder).before == job.metrics.before
+    assert "Resuming from step 3" in capsys.readouterr().out
+    assert fewshot.load_encoder("out.safetensors").mappers == 3
