@@ -12,6 +12,7 @@ from playwright.sync_api import Page
 from benchmarks.browser import IDLE, Server, chromium, settle, upload
 from benchmarks.common import Peak, arguments, header, load_part, phone_photos, row, seconds
 from fewshot import task_store
+from fewshot.sources import as_photo
 from fewshot.tasks import Task
 
 # Measured inside the page, from the click to the frame that shows another first card.
@@ -30,6 +31,25 @@ def large_task(data: Path) -> str:
     task.add_examples(photos[:500:25], [str(int(label)) for label in labels[:500:25]])
     task.add_queries([photo for index, photo in enumerate(photos[:500]) if index % 25])
     return str(task_store.create(task).id)
+
+
+def phone_task(files: list[Path]) -> str:
+    """Stores 100 photos, made different by bytes after each file's end."""
+    task, photos = (
+        Task("Phone"),
+        [as_photo(files[n % len(files)].read_bytes() + bytes(1 + n), f"{n}.jpg") for n in range(100)],
+    )
+    task.add_examples(photos[:5], "abcde")
+    task.add_queries(photos[5:])
+    return str(task_store.create(task).id)
+
+
+def next_page(page: Page, name: str) -> None:
+    clicks = []
+    for _ in range(7):
+        settle(page)
+        clicks.append(page.locator(".st-key-query_page button").last.evaluate(_CLICK) / 1e3)
+    row(f"the next page of {name}, median of 7", f"{statistics.median(clicks):.2f} s")
 
 
 def timed(name: str, work: Callable[[], object]) -> None:
@@ -72,11 +92,7 @@ def main() -> None:
 
             page.goto(f"{server.url}/?task={task_id}")
             timed("opening a task of 500 photos, none encoded", page.locator(".st-key-card_0").wait_for)
-            clicks = []
-            for _ in range(7):
-                settle(page)
-                clicks.append(page.locator(".st-key-query_page button").last.evaluate(_CLICK) / 1e3)
-            row("the next page of that task, median of 7", f"{statistics.median(clicks):.2f} s")
+            next_page(page, "that task")
             for name in ("Objects", "Saliency", "Map", "Episodes", "Train"):
                 settle(page)
                 start = time.perf_counter()
@@ -84,6 +100,9 @@ def main() -> None:
                 page.get_by_role("heading", name=name, level=1).wait_for()
                 page.wait_for_selector(IDLE)
                 row(f"the {name} page on it, the first time", f"{time.perf_counter() - start:.2f} s")
+            page.goto(f"{server.url}/?task={phone_task(phones)}")
+            page.locator(".st-key-card_0").wait_for()
+            next_page(page, "a task of 12-megapixel files")
             row("the server's peak memory", f"{memory.gigabytes:.2f} GB")
 
 

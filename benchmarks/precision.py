@@ -15,7 +15,7 @@ def main() -> None:
     parser.add_argument("--encoders", nargs="+", default=["dinov2-s", "setfeat4-64", "setfeat4-512", "setfeat12"])
     parser.add_argument("--precisions", nargs="+", default=["bf16", "int8"])
     parser.add_argument("--part", default="test")
-    parser.add_argument("--per-class", type=int, default=60)
+    parser.add_argument("--per-class", type=int, default=30)
     options = parser.parse_args()
     names = present(options.data, SUITE, options.part)
     header("Points against fp32, 5-way 1-shot", *names, "Mean")

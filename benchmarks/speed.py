@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -21,6 +22,7 @@ from fewshot.simplex.crops import crop_boxes, encode_crops, working_copy
 from fewshot.simplex.settings import SimplexSettings
 from fewshot.simplex.solver import fit_simplices
 from fewshot.sources import Source
+from fewshot.tasks import SAMPLES_FOLDER
 
 ROUNDS = 5
 
@@ -36,7 +38,7 @@ def race(name: str, ours: Callable[[], object], theirs: Callable[[], object], en
 
 
 def encoding(data: Path, scratch: Path) -> None:
-    photos: Sequence[Source] = load_part(data, "grocery", "train", 2)[0][:64]
+    photos: Sequence[Source] = load_part(data, "grocery", "train", 3)[0][:96]
     images, phones = [load_image(photo) for photo in photos], phone_photos(data, scratch, 16)
     dino = load_encoder()
     dino.encode(images[:4]), run_baseline(images[:4])
@@ -44,7 +46,7 @@ def encoding(data: Path, scratch: Path) -> None:
     race("dinov2-s, decoded images", lambda: dino.encode(images), lambda: run_baseline(images), dino, len(images))
     race("dinov2-s, 12-megapixel files", lambda: dino.encode(phones), lambda: run_baseline(phones), dino, len(phones))
     for name in ("setfeat4-64", "setfeat4-512", "setfeat12"):
-        setfeat(load_encoder(name), images[:32] if name == "setfeat12" else images)
+        setfeat(load_encoder(name), images[:48] if name == "setfeat12" else images)
 
     def five_and_ten(files: Sequence[Source]) -> float:
         dino.fingerprint += "!"
@@ -101,6 +103,21 @@ def command_line(data: Path, scratch: Path) -> None:
     fewshot = [sys.executable, "-m", "fewshot"]
     header("Command", "Seconds", "First row after", "Peak memory, GB")
     row("`fewshot --help`", f"{seconds(lambda: subprocess.check_output([*fewshot, '--help']), 5):.2f}", "", "")
+    phones, things = phone_photos(data, scratch, 15), SAMPLES_FOLDER / "things" / "examples"
+    (scratch / "five").mkdir()
+    for photo in phones[:5]:
+        photo.rename(scratch / "five" / photo.name)
+    commands: dict[str, list[str | Path]] = {
+        "classify`, five examples and ten queries of 12 megapixels": ["classify", scratch / "five", *phones[5:]],
+        "objects`, one photo": ["objects", phones[5]],
+        "objects`, the 110 of `scenes`": ["objects", data / "scenes"],
+        "evaluate`, 2,000 episodes on 600 images": ["evaluate", data / "dtd", "--per-class", "60"],
+        "export`, to ONNX": ["export", things, scratch / "things.onnx"],
+    }
+    for number, (title, words) in enumerate(commands.items()):
+        variables = os.environ | {"FEWSHOT_HOME": str(scratch / f"home-{number}")}
+        run = partial(subprocess.run, [*fewshot, *words], env=variables, capture_output=True, check=True)
+        row(f"`fewshot {title}", f"{seconds(run):.1f}", "", "")
     files = sorted((data / "miniimagenet" / "train").glob("*/*"))[::3]
     for name, chosen in (("support", files[10_000:10_200]), ("1000", files[:1000]), ("10000", files[:10_000])):
         (scratch / name).mkdir()

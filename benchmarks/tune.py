@@ -1,16 +1,18 @@
-"""Write an encoder's simplex threshold and its calibration into its checkpoint, from validation classes."""
+"""Write an encoder's simplex threshold, calibration and accuracy into its checkpoint, from validation classes."""
 
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from benchmarks.common import OTHER_DOMAINS, SUITE, arguments, load_part, present
 from fewshot.calibration import fit_calibration
-from fewshot.catalog import CROP_METRICS, SET_METRICS, checkpoint_path
+from fewshot.catalog import CROP_METRICS, DEFAULT_METRIC, SET_METRICS, checkpoint_path
 from fewshot.encoders import Encoder, load_encoder
-from fewshot.methods import make_method
+from fewshot.episodes import draw_episodes, episode_accuracies
+from fewshot.methods import Method, make_method
 from fewshot.simplex.crops import has_windows
 from fewshot.simplex.objects import error_ratios, stream_scenes
 from fewshot.simplex.settings import SimplexSettings
@@ -31,6 +33,11 @@ def simplex_settings(encoder: Encoder, data: Path, per_class: int) -> dict[str, 
     return base | {"floor": floor, "threshold": round(float(np.quantile(ratios, SINGLE)), 3)}
 
 
+def accuracy(method: Method, features: Tensor, labels: Tensor) -> float:
+    episodes = draw_episodes(labels, 5, int(labels.bincount().min()), 2000)
+    return round(float(episode_accuracies(method, features, episodes, 1).mean()), 4)
+
+
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--encoder", default="dinov2-s")
@@ -49,6 +56,9 @@ def main() -> None:
         parts = [load_part(options.data, name, "val", per_class) for name in names]
         sets = [(method.describe(photos[: 24 * per_class]), labels[: 24 * per_class]) for photos, labels in parts]
         table[metric] = asdict(fit_calibration(method, sets))
+        if metric == DEFAULT_METRIC:
+            shares = {name: accuracy(method, *data) for name, data in zip(names, sets, strict=True) if name in SUITE}
+            encoder.card.accuracy["validation_sets"] = {"way": 5, "shot": 1, "metric": metric, **shares}
     encoder.card.tuning["calibration"] = table
     encoder.checkpoint.save(checkpoint_path(options.encoder))
 

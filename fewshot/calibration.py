@@ -36,8 +36,12 @@ def calibrate(encoder: Encoder, images: Iterable[Source], labels: Iterable[Any])
 
 def fit_calibration(method: Method, sets: Sequence[tuple[Tensor, Tensor]]) -> Calibration:
     """`sets` holds the features and labels of each data set."""
-    sizes = enumerate(product(sets, _WAYS, _SHOTS))
-    drawn = [_trials(method, *data, way, shot, seed) for seed, (data, way, shot) in sizes]
+    # A set with few classes counts once at its largest size, or it would stand for all the larger tasks too.
+    ways = [sorted({min(way, len(labels.unique())) for way in _WAYS}) for _, labels in sets]
+    sizes = [(*data, way, shot) for data, own in zip(sets, ways, strict=True) for way, shot in product(own, _SHOTS)]
+    drawn = [
+        _trials(method, features, labels, way, shot, seed) for seed, (features, labels, way, shot) in enumerate(sizes)
+    ]
     if not (trials := [one for one in drawn if one]):
         raise InputError("Calibration needs two classes with at least two images each.")
     terms = torch.cat([one.terms.repeat_interleave(one.scores.shape[1], 0) for one in trials])
