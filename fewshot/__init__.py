@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from fewshot.simplex.objects import find_objects as find_objects
     from fewshot.sources import crop as crop
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _MODULES = {
     "Classifier": "classifier",

@@ -227,14 +227,11 @@ class Classifier:
         known = self.judge_.known(verdicts, self.keep)
         for rows in torch.arange(len(known)).split(_CHUNK):
             ranked, order = verdicts.logits[rows].double().softmax(-1).sort(descending=True, stable=True)
-            labels, sure = (
-                self.classes_[order[:, : 1 + RUNNERS_UP].numpy()].tolist(),
-                ranked[:, : 1 + RUNNERS_UP].tolist(),
-            )
+            top = slice(1 + RUNNERS_UP)
+            labels = self.classes_[order[:, top].numpy()]
             closest = (condensed[rows] @ self._condensed.T).where(self.targets_ == order[:, :1], -2).argmax(1)
-            for names, values, is_known, example in zip(
-                labels, sure, known[rows].tolist(), closest.tolist(), strict=True
-            ):
+            columns = (column.tolist() for column in (labels, ranked[:, top], known[rows], closest))
+            for names, values, is_known, example in zip(*columns, strict=True):
                 yield names[0], values[0], is_known, list(zip(names[1:], values[1:], strict=True)), example
 
     def _check_fitted(self) -> None:

@@ -74,14 +74,9 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, gelu: bool = F
     On x86, oneDNN's kernel, which torch.compile would pick, adds the bias and the activation in the same
     pass, and in fp32 has twice the speed of F.linear on AMD processors. It has no gradient and no ONNX form.
     """
-    plain = (
-        x.requires_grad
-        or weight.requires_grad
-        or not x.numel()
-        or x.dtype != weight.dtype
-        or torch.compiler.is_compiling()
-    )
-    if x.is_cpu and {torch.float32: _ONEDNN, torch.bfloat16: _ONEDNN_BF16}.get(x.dtype) and not plain:
+    has_kernel = x.is_cpu and {torch.float32: _ONEDNN, torch.bfloat16: _ONEDNN_BF16}.get(x.dtype)
+    is_traced = x.requires_grad or weight.requires_grad or torch.compiler.is_compiling()
+    if has_kernel and not is_traced and x.dtype == weight.dtype and x.numel():
         return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "gelu" if gelu else "none", [], "none")
     return F.gelu(F.linear(x, weight, bias)) if gelu else F.linear(x, weight, bias)
 

@@ -63,11 +63,8 @@ def show(head: "DeltaGenerator") -> None:
     with st.spinner("Laying out the map…"):
         places = models.remember("places", (asked, shape), lambda: projection.layout(found.distances, *shape))
     data_picker.show_problems(found.problems)
-    limit = ""
-    if found.left_out:
-        limit = f" {count(found.left_out, 'photo')} left out" + (
-            ": see **More settings**." if most < MAX_POINTS else "."
-        )
+    hint = ": see **More settings**" * (most < MAX_POINTS)
+    limit = f" {count(found.left_out, 'photo')} left out{hint}." * bool(found.left_out)
     st.caption(f"{count(len(found.points), 'point')}.{limit} {_KINDS[kind].format(metric=metric)} {_LAYOUTS[layout]}")
     names = {MAPPERS: model.method_.encoder.mapper_names, VERTICES: ["Object 1", "Object 2", "Object 3"]}.get(kind, [])
     figure = models.remember(

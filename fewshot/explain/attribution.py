@@ -169,7 +169,7 @@ def _conserved(terms: Terms, read: Callable[[Tensor], Tensor], features: Tensor)
 
 
 def _hirescam(encoder: Encoder, pixels: Tensor, terms: Terms) -> Iterator[Tensor]:
-    """Draelos and Carin, 2020: features times their gradient, place by place."""
+    """Draelos and Carin, 2020: features times their gradient, place by place. See `conserving` for the gradient."""
     layers, methods = _layers(encoder, pixels), {}
     for term, mapper in enumerate(terms.mappers):
         layer = layers[mapper]
