@@ -55,7 +55,8 @@ def draw(points: list[Point], places: np.ndarray, vector_names: list[str], by_ma
     if flat and few and not by_mapper:
         for group in named:
             own = places[np.array(groups) == group]
-            x, y = float(np.median(own[:, 0])), float(np.quantile(own[:, 1], 0.85, method="higher"))
+            core = own[np.argsort(np.linalg.norm(own - np.median(own, 0), axis=1))[: len(own) // 2 + 1]]  # no strays
+            x, y = float(core[:, 0].mean()), float(core[:, 1].max())
             figure.add_annotation(x=x, y=y, text=chart_text(group[:24]), showarrow=False, yshift=18)
     bare = {"showticklabels": False, "title": "", "zeroline": False}
     return figure.update_layout(

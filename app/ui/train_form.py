@@ -71,8 +71,8 @@ def _describe(picked: data_picker.Picked) -> bool:
         return False
     train, val = (f"{count(len(set(p.labels)), 'class', 'classes')} ({count(len(p.photos), 'image')})" for p in parts)
     st.caption(f"{train} to train on, and {val} for validation.", help=_HELD_BACK)
-    if len(set(parts[0].labels)) < 10:
-        st.caption("That is enough to try this page. For a real gain, bring 20 or more classes of 10 photos each.")
+    if len(set(parts[0].labels)) < 10 or len(parts[0].photos) < 300:
+        st.caption("That is enough to try this page. A real gain takes dozens of classes and about 1,000 photos.")
     data_picker.show_problems(list(dict.fromkeys(problem for part in parts for problem in part.problems)))
     return True
 
