@@ -30,7 +30,7 @@ def pick_device(name: str | None = None) -> torch.device:
 def pick_precision(device: torch.device, precision: str | None = None, mostly_convolutions: bool = False) -> str:
     """`precision`, else FEWSHOT_PRECISION, else the quickest.
 
-    On x86, int8 has about twice the speed of fp32. Against bf16 it is worth its rounding only for large convolutions.
+    On x86, int8 is quicker than fp32. Against bf16 it is worth its rounding only for large convolutions.
     """
     floats, has_int8 = _native_floats(device), device.type == "cpu" and _ONEDNN
     quickest = "int8" if has_int8 and (floats == "fp32" or mostly_convolutions) else floats
