@@ -71,7 +71,7 @@ def load_image(source: Source, *, at_least: int | None = None) -> Image.Image:
         image = image.transpose(turn)
     if photo.box:
         image = image.crop(pixel_box(photo.box, image.size))
-    if image is content:
+    if image is content or image.format:  # a decoder's object keeps metadata of its own, and needs its `info`
         image = image.copy()
     image.info = {}  # so that nothing rotates or converts it twice, and no location travels on
     return image

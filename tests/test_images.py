@@ -65,6 +65,7 @@ def test_every_orientation_comes_out_upright_and_only_once(kind, orientation):
     image = load_image(saved(Image.fromarray(stored[::rows, ::columns]), kind, exif=exif, lossless=True))
     assert np.array_equal(image, upright)
     assert np.array_equal(load_image(image), upright)
+    assert not image.getexif()
 
 
 def test_a_colour_profile_is_applied_and_a_damaged_one_ignored():
