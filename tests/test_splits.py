@@ -148,6 +148,13 @@ def test_a_csv_as_spreadsheets_save_it(delimiter, newline, mark, title, quoted):
     assert parse_list("a.csv", text.encode("utf-8-sig" if mark else "utf-8")) == ([Entry("é 1.jpg", "007")], [])
 
 
+@given(st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]), st.sampled_from(["\n", "\r\n"]), st.booleans())
+def test_a_json_list_as_editors_save_it(encoding, newline, escaped):
+    record = {"label_names": ["007"], "image_names": ["é 1.jpg"], "image_labels": [0]}
+    text = (json.dumps(record, indent="\t", ensure_ascii=escaped) + "\n").replace("\n", newline)
+    assert parse_list("a.json", text.encode(encoding)) == ([Entry("é 1.jpg", "007")], [])
+
+
 _KEYS = st.sampled_from(["class_names", "class_roots", "label_names", "image_names", "image_labels"])
 _VALUES = st.none() | st.integers(-1, 2) | st.text(max_size=2)
 
