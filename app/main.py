@@ -2,19 +2,19 @@
 
 import streamlit as st
 
+from common import sidebar, state, text
 from fewshot.errors import FewshotError
-from ui import sidebar, state, text
 
 st.set_page_config("Fewshot Explorer", ":material/image_search:", layout="wide", initial_sidebar_state=276)
 
 page = st.navigation(
     [
-        st.Page("views/classify.py", title="Classify", icon=":material/category:", default=True),
-        st.Page("views/objects.py", title="Objects", icon=":material/select_all:"),
-        st.Page("views/saliency.py", title="Saliency", icon=":material/blur_on:"),
-        st.Page("views/map.py", title="Map", icon=":material/scatter_plot:"),
-        st.Page("views/episodes.py", title="Episodes", icon=":material/fact_check:"),
-        st.Page("views/train.py", title="Train", icon=":material/model_training:"),
+        st.Page("classify/page.py", title="Classify", icon=":material/category:", default=True),
+        st.Page("objects/page.py", title="Objects", icon=":material/select_all:", url_path="objects"),
+        st.Page("saliency/page.py", title="Saliency", icon=":material/blur_on:", url_path="saliency"),
+        st.Page("map/page.py", title="Map", icon=":material/scatter_plot:", url_path="map"),
+        st.Page("episodes/page.py", title="Episodes", icon=":material/fact_check:", url_path="episodes"),
+        st.Page("train/page.py", title="Train", icon=":material/model_training:", url_path="train"),
     ],
     position="top",
 )

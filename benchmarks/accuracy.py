@@ -21,9 +21,11 @@ from benchmarks.common import (
     row,
 )
 from fewshot import load_encoder
-from fewshot.episodes import draw_episodes, episode_accuracies
-from fewshot.judge import Verdicts
-from fewshot.methods import Method, make_method
+from fewshot.classifier.verdicts import Verdicts
+from fewshot.encoders.method import Method
+from fewshot.evaluation.drawing import draw_episodes
+from fewshot.evaluation.scoring import episode_accuracies
+from fewshot.methods import make_method
 
 BATCHES = {
     "balanced": (15, 15, 15, 15, 15),

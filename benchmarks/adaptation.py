@@ -9,10 +9,11 @@ from pathlib import Path
 import psutil
 
 from benchmarks.common import arguments, baseline_features, header, load_part, mean_and_interval, row
-from fewshot.encoders import load_encoder
-from fewshot.episodes import draw_episodes, episode_accuracies
-from fewshot.matching import PAPER_RULE
-from fewshot.methods import Method
+from fewshot.encoders.loading import load_encoder
+from fewshot.encoders.method import Method
+from fewshot.evaluation.drawing import draw_episodes
+from fewshot.evaluation.scoring import episode_accuracies
+from fewshot.matching.metrics import PAPER_RULE
 
 
 def adapt(data: Path, out: Path) -> tuple[float, float]:

@@ -11,9 +11,9 @@ from playwright.sync_api import Page
 
 from benchmarks.browser import IDLE, Server, chromium, settle, upload
 from benchmarks.common import Peak, arguments, header, load_part, phone_photos, row, seconds
-from fewshot import task_store
-from fewshot.sources import as_photo
-from fewshot.tasks import Task
+from fewshot.photos.sources import as_photo
+from fewshot.tasks import store as task_store
+from fewshot.tasks.task import Task
 
 # Measured inside the page, from the click to the frame that shows another first card.
 _CLICK = """button => new Promise(done => {

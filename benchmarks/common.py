@@ -16,10 +16,10 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
-from fewshot.encoders.cache import FEATURES, cache_key
-from fewshot.judge import Judge
-from fewshot.methods import Method
-from fewshot.sources import Photo, as_photo
+from fewshot.classifier.verdicts import Judge
+from fewshot.encoders.method import Method
+from fewshot.photos.sources import Photo, as_photo
+from fewshot.storage.cache import FEATURES, cache_key
 
 SUITE = ("miniimagenet", "cub", "grocery", "caltech", "omniglot", "dtd")
 OTHER_DOMAINS = ("cifar", "neu", "tiles", "wbc")

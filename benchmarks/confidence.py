@@ -16,9 +16,10 @@ from benchmarks.common import (
     row,
 )
 from fewshot import load_encoder
-from fewshot.catalog import SET_METRICS
-from fewshot.episodes import draw_episodes
-from fewshot.methods import Method, make_method
+from fewshot.encoders.method import Method
+from fewshot.evaluation.drawing import draw_episodes
+from fewshot.matching.names import SET_METRICS
+from fewshot.methods import make_method
 
 SIZES = ((2, 1), (5, 1), (20, 1), (2, 5), (5, 5), (20, 5))  # classes, examples
 Encoded = dict[str, tuple[Tensor, Tensor]]

@@ -12,8 +12,10 @@ from torch.utils.data import DataLoader
 
 import fewshot
 from benchmarks.common import arguments, header, load_part, row, seconds
-from fewshot.episodes import draw_episodes, episode_accuracies
-from fewshot.methods import Method, make_method
+from fewshot.encoders.method import Method
+from fewshot.evaluation.drawing import draw_episodes
+from fewshot.evaluation.scoring import episode_accuracies
+from fewshot.methods import make_method
 
 WAY, QUERIES = 5, 15
 

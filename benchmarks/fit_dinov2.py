@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from benchmarks.common import SUITE, arguments, load_part, present
-from fewshot.catalog import checkpoint_path
 from fewshot.encoders.checkpoint import Card, Checkpoint, preprocessing
-from fewshot.encoders.dinov2 import WindowMappers
+from fewshot.encoders.dinov2.network import WindowMappers
 from fewshot.encoders.encoder import Encoder, build_network
+from fewshot.encoders.registry import checkpoint_path
 from fewshot.training.whitening import whitening
 
 BACKBONES = {

@@ -7,10 +7,12 @@ import torch
 from torch import Tensor
 
 from benchmarks.common import arguments, header, load_part, mean_and_interval, row
-from fewshot.encoders import Encoder, load_encoder
-from fewshot.episodes import draw_episodes, episode_accuracies
-from fewshot.methods import Method
-from fewshot.sources import Photo
+from fewshot.encoders.encoder import Encoder
+from fewshot.encoders.loading import load_encoder
+from fewshot.encoders.method import Method
+from fewshot.evaluation.drawing import draw_episodes
+from fewshot.evaluation.scoring import episode_accuracies
+from fewshot.photos.sources import Photo
 
 SHIPPED = ("setfeat4-64", "setfeat4-512", "setfeat12", "dinov2-s")
 

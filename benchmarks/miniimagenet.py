@@ -2,9 +2,10 @@
 
 import fewshot
 from benchmarks.common import arguments, header, row
-from fewshot.catalog import ENCODERS, METRICS
+from benchmarks.train_from_scratch import ENCODERS
 from fewshot.evaluation.plan import Plan, usable
 from fewshot.evaluation.run import Episodes, evaluate
+from fewshot.matching.names import METRICS
 from fewshot.methods import make_method
 from fewshot.splits import read_dataset
 

@@ -9,12 +9,13 @@ from torchvision.ops import box_iou
 
 from benchmarks.common import SUITE, arguments, baseline_accuracies, header, load_part, mean_and_interval, row
 from fewshot import crop, load_encoder
-from fewshot.encoders import Encoder
-from fewshot.episodes import draw_episodes, episode_accuracies
+from fewshot.encoders.encoder import Encoder
+from fewshot.evaluation.drawing import draw_episodes
+from fewshot.evaluation.scoring import episode_accuracies
 from fewshot.methods import make_method
+from fewshot.photos.sources import Photo
 from fewshot.simplex.objects import FoundObject, find_objects, stream_scenes
 from fewshot.simplex.settings import SimplexSettings
-from fewshot.sources import Photo
 
 
 def meant(encoder: Encoder, photo: Photo) -> FoundObject:

@@ -6,7 +6,8 @@ import torch
 
 from benchmarks.common import SUITE, arguments, header, load_part, present, row
 from fewshot import load_encoder
-from fewshot.episodes import draw_episodes, episode_accuracies
+from fewshot.evaluation.drawing import draw_episodes
+from fewshot.evaluation.scoring import episode_accuracies
 from fewshot.methods import make_method
 
 

@@ -12,13 +12,13 @@ from torch import Tensor
 
 import fewshot
 from benchmarks.common import arguments, header, load_part, row, seconds
-from fewshot.encoders import Encoder
+from fewshot.encoders.encoder import Encoder
 from fewshot.explain.attribution import blurred
 from fewshot.explain.saliency import Match, default_technique, term_maps
 from fewshot.explain.techniques import TECHNIQUES
-from fewshot.hardware import pick_floats
-from fewshot.matching import Matcher
-from fewshot.sources import Photo
+from fewshot.matching.matcher import Matcher
+from fewshot.photos.sources import Photo
+from fewshot.runtime.precision import pick_floats
 
 PHOTO_SETS = ("cub", "grocery", "caltech")
 

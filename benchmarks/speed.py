@@ -17,11 +17,11 @@ from benchmarks.common import Peak, arguments, header, load_part, phone_photos, 
 from benchmarks.gradient_simplex import descend
 from benchmarks.plain_setfeat import plain_setfeat
 from fewshot import Classifier, find_objects, load_encoder, load_image
-from fewshot.encoders import Encoder
+from fewshot.encoders.encoder import Encoder
+from fewshot.photos.sources import Source
 from fewshot.simplex.crops import crop_boxes, encode_crops, working_copy
 from fewshot.simplex.settings import SimplexSettings
 from fewshot.simplex.solver import fit_simplices
-from fewshot.sources import Source
 from fewshot.tasks import SAMPLES_FOLDER
 
 ROUNDS = 5

@@ -17,10 +17,11 @@ from playwright.sync_api import Browser, Page
 
 from benchmarks.browser import Server, chromium, settle, upload
 from benchmarks.common import Peak, arguments, header, phone_photos, row
-from fewshot import InputError, load_image, task_store
-from fewshot.datasets import MAX_ZIP_FILES, open_zip
-from fewshot.sources import MAX_BYTES, as_photo
-from fewshot.tasks import MAX_IMAGES, Task
+from fewshot import InputError, load_image
+from fewshot.data.finding import MAX_ZIP_FILES, open_zip
+from fewshot.photos.sources import MAX_BYTES, as_photo
+from fewshot.tasks import store as task_store
+from fewshot.tasks.task import MAX_IMAGES, Task
 
 
 def opened(browser: Browser, server: Server) -> Page:

@@ -10,7 +10,7 @@ from benchmarks.common import arguments, header, row
 from benchmarks.mappers import compare
 from fewshot.training.record import RunFolder, duration
 from fewshot.training.run import train
-from fewshot.training.settings import Settings, checked
+from fewshot.training.settings import RunSettings, checked
 
 ENCODERS = ("setfeat12", "setfeat4-512", "setfeat4-64", "conv4-64")
 
@@ -30,7 +30,7 @@ def main() -> None:
         if not folder.state.exists() and not folder.result.exists():
             sizes = {"epochs": options.epochs, "steps": options.steps, "per_class": options.per_class}
             out = str(options.out / f"{name}.safetensors")
-            folder.save_settings(checked(Settings(str(data), out, name, "tuned", (options.device,), **sizes)))
+            folder.save_settings(checked(RunSettings(str(data), out, name, "tuned", (options.device,), **sizes)))
         if not folder.result.exists():
             train(folder)
 

@@ -8,11 +8,15 @@ import numpy as np
 from torch import Tensor
 
 from benchmarks.common import OTHER_DOMAINS, SUITE, arguments, load_part, present
-from fewshot.calibration import fit_calibration
-from fewshot.catalog import CROP_METRICS, DEFAULT_METRIC, SET_METRICS, checkpoint_path
-from fewshot.encoders import Encoder, load_encoder
-from fewshot.episodes import draw_episodes, episode_accuracies
-from fewshot.methods import Method, make_method
+from fewshot.encoders.encoder import Encoder
+from fewshot.encoders.loading import load_encoder
+from fewshot.encoders.method import Method
+from fewshot.encoders.registry import checkpoint_path
+from fewshot.evaluation.calibrating import fit_calibration
+from fewshot.evaluation.drawing import draw_episodes
+from fewshot.evaluation.scoring import episode_accuracies
+from fewshot.matching.names import CROP_METRICS, DEFAULT_METRIC, SET_METRICS
+from fewshot.methods import make_method
 from fewshot.simplex.crops import has_windows
 from fewshot.simplex.objects import error_ratios, stream_scenes
 from fewshot.simplex.settings import SimplexSettings

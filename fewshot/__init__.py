@@ -7,27 +7,27 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from fewshot.classifier import Classifier as Classifier
-    from fewshot.encoders import load_encoder as load_encoder
+    from fewshot.classifier.estimator import Classifier as Classifier
+    from fewshot.encoders.loading import load_encoder as load_encoder
     from fewshot.errors import DownloadError as DownloadError
     from fewshot.errors import FewshotError as FewshotError
     from fewshot.errors import InputError as InputError
     from fewshot.explain.saliency import mapper_saliency as mapper_saliency
-    from fewshot.images import load_image as load_image
+    from fewshot.photos.decoding import load_image as load_image
+    from fewshot.photos.sources import crop as crop
     from fewshot.simplex.objects import find_objects as find_objects
-    from fewshot.sources import crop as crop
 
 __version__ = "0.2.0"
 
 _MODULES = {
-    "Classifier": "classifier",
+    "Classifier": "classifier.estimator",
     "DownloadError": "errors",
     "FewshotError": "errors",
     "InputError": "errors",
-    "crop": "sources",
+    "crop": "photos.sources",
     "find_objects": "simplex.objects",
-    "load_encoder": "encoders",
-    "load_image": "images",
+    "load_encoder": "encoders.loading",
+    "load_image": "photos.decoding",
     "mapper_saliency": "explain.saliency",
 }
 __all__ = list(_MODULES)

@@ -1,49 +1,13 @@
-"""A metric as the classifier and evaluation use it: images to features, examples to prototypes, and scores."""
+"""Any metric behind one interface, as the classifier and evaluation use it."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from torch import Tensor
-
-from fewshot.catalog import CROP_METRICS, DEFAULT_TOP_M, check_metric
-from fewshot.encoders.encoder import Encoder, Result, collect
-from fewshot.matching import Matcher, class_means
-from fewshot.progress import Progress
+from fewshot.encoders.encoder import Encoder
+from fewshot.encoders.method import Method
+from fewshot.matching.names import CROP_METRICS, DEFAULT_TOP_M, check_metric
+from fewshot.simplex.metrics import CropMethod
 from fewshot.simplex.settings import SimplexSettings
-from fewshot.sources import Source, as_photos
-
-
-class Method:
-    """A set metric on an encoder's mappers. Tensors may have leading batch dimensions, such as episodes."""
-
-    def __init__(self, encoder: Encoder, metric: str, top_m: int = DEFAULT_TOP_M) -> None:
-        self.encoder, self.metric, self.top_m = encoder, metric, top_m
-        self.rule = encoder.rule
-        self.shape = (encoder.mappers, encoder.dim)
-
-    def stream(self, images: Iterable[Source]) -> Iterator[Result]:
-        """For each image in turn, its features [*shape] or what is wrong with it."""
-        return self.encoder.stream(images)
-
-    def describe(self, images: Iterable[Source], progress: Progress | None = None) -> Tensor:
-        """[images, *shape]. A bad image raises InputError."""
-        photos = as_photos(images)
-        return collect(self.stream(photos), len(photos), self.shape, progress)
-
-    def prototypes(self, examples: Tensor, labels: Tensor) -> Tensor:
-        """[..., examples, *shape] and their classes [examples], counted from 0, to [..., classes, *shape]."""
-        return class_means(examples, labels)
-
-    def prototypes_without_each(self, members: Tensor) -> Tensor:
-        """For each of one class's examples [examples, *shape], the prototype of the others."""
-        return (members.sum(0) - members) / (len(members) - 1)
-
-    def fit(self, examples: Tensor, labels: Tensor) -> Matcher:
-        return Matcher(self.prototypes(examples, labels), self.rule)
-
-    def scores(self, matcher: Matcher, queries: Tensor) -> Tensor:
-        """[..., queries, classes]; higher is closer."""
-        return matcher.scores(queries, self.metric, self.top_m)
 
 
 def make_method(
@@ -52,7 +16,5 @@ def make_method(
     """`simplex` changes the encoder's `SimplexSettings`, for the metrics that use crops."""
     check_metric(metric)
     if metric in CROP_METRICS:
-        from fewshot.simplex.metrics import CropMethod
-
         return CropMethod(encoder, metric, SimplexSettings.for_encoder(encoder.card.tuning, **simplex or {}))
     return Method(encoder, metric, top_m)

@@ -1,20 +1,19 @@
 """Labelled data sets: class folders, train/val/test folders and split lists, on disk or uploaded. Loads no torch."""
 
 import io
-import itertools
 import os
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from fewshot.datasets import Found, clean_label, find_photos, find_uploads, open_zip, path_parts, printable, read_member
+from fewshot.data.finding import Found, find_photos, find_uploads, open_zip, read_member
+from fewshot.data.labelled import Labelled
+from fewshot.data.lists import SUFFIXES, Entry, parse_list
+from fewshot.data.names import clean_label, path_parts, printable
 from fewshot.errors import InputError
-from fewshot.sources import Photo, as_photo
-from fewshot.split_lists import SUFFIXES, Entry, parse_list
-from fewshot.tasks import Task
+from fewshot.photos.sources import Photo, as_photo
 
 MAX_FILES = 1_000_000  # in a folder or a list; all of tieredImageNet is 779,165
 
@@ -24,36 +23,6 @@ _PART_OF = {name: part for part, others in _PART_NAMES.items() for name in (part
 Place = tuple[str, ...]
 Lists = dict[str, Callable[[], bytes | object]]  # by name, a way to read each
 Locate = Callable[[Entry], list[Photo]]
-
-
-@dataclass
-class Labelled:
-    """Photos, the class of each, and a message for each thing passed over. Nothing is decoded."""
-
-    photos: list[Photo] = field(default_factory=list)
-    labels: list[str] = field(default_factory=list)
-    problems: list[str] = field(default_factory=list)
-
-    @classmethod
-    def from_task(cls, task: Task) -> "Labelled":
-        """A task's examples, and those of its queries whose class is known."""
-        items = [item for item in (*task.examples, *task.queries) if item.label in task.classes]
-        return cls([item.photo for item in items], [str(item.label) for item in items])
-
-    def take(self, indices: Iterable[int]) -> "Labelled":
-        kept = list(indices)
-        return Labelled([self.photos[i] for i in kept], [self.labels[i] for i in kept], list(self.problems))
-
-    def first(self, per_class: int | None) -> "Labelled":
-        """Each class's first images, or with None all of them."""
-        ranks = enumerate(ranks_in_class(self.labels))
-        return self.take(index for index, rank in ranks if per_class is None or rank < per_class)
-
-
-def ranks_in_class(labels: Iterable[str | None]) -> list[int]:
-    """How many of its class come before each."""
-    counters: dict[str | None, Iterator[int]] = defaultdict(itertools.count)
-    return [next(counters[label]) for label in labels]
 
 
 def read_dataset(path: str | os.PathLike[str]) -> dict[str, Labelled]:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from fewshot import Classifier, InputError
-from fewshot.catalog import METRICS, SET_METRICS
+from fewshot.matching.names import METRICS, SET_METRICS
 from helpers import EXAMPLES, QUERIES, labels_of, noise
 
 

@@ -4,7 +4,7 @@ import shutil
 import subprocess
 import sys
 
-from fewshot.cli.serve import streamlit_arguments
+from fewshot.cli.app import streamlit_arguments
 from helpers import EXAMPLES, THINGS, run_cli
 
 

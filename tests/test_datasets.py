@@ -3,8 +3,9 @@ import zipfile
 
 import pytest
 
-from fewshot import InputError, datasets, load_image
-from fewshot.datasets import find_photos, find_uploads
+from fewshot import InputError, load_image
+from fewshot.data import finding as datasets
+from fewshot.data.finding import find_photos, find_uploads
 from helpers import noise, saved
 
 IMAGE = saved(noise(0))

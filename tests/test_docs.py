@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from fewshot.onnx_export import SNIPPET
+from fewshot.classifier.onnx_export import SNIPPET
 from helpers import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "checkpoints/README.md", *ROOT.glob("docs/*.md")]

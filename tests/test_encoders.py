@@ -10,13 +10,14 @@ from PIL import Image, ImageDraw
 
 import fewshot
 from fewshot import InputError
-from fewshot.catalog import ENCODERS, UNTRAINED_ENCODERS
-from fewshot.encoders import cache, checkpoint
+from fewshot.encoders import checkpoint
 from fewshot.encoders.checkpoint import Checkpoint
 from fewshot.encoders.encoder import Encoder, build_network
-from fewshot.encoders.int8 import to_levels
-from fewshot.encoders.setfeat import new_card
-from fewshot.lanes import in_lanes
+from fewshot.encoders.registry import ENCODERS, UNTRAINED_ENCODERS
+from fewshot.encoders.setfeat.network import new_card
+from fewshot.runtime.int8 import to_levels
+from fewshot.runtime.lanes import in_lanes
+from fewshot.storage import cache
 from helpers import EXAMPLES, noise, saved
 
 

@@ -11,19 +11,22 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fewshot
-from fewshot import episodes as drawing
-from fewshot.catalog import SET_METRICS
-from fewshot.episodes import draw_episodes, episode_accuracies, episode_predictions
+from fewshot.data.labelled import Labelled
+from fewshot.encoders.method import Method
 from fewshot.errors import InputError
 from fewshot.evaluation import export, findings
+from fewshot.evaluation import scoring as drawing
+from fewshot.evaluation.drawing import draw_episodes
 from fewshot.evaluation.plan import Plan, usable
 from fewshot.evaluation.run import Episodes, Estimate, Result, evaluate, study_mappers
-from fewshot.matching import PAPER_RULE, Rule
-from fewshot.methods import Method, make_method
-from fewshot.report import csv_bytes
-from fewshot.sources import as_photo
-from fewshot.splits import Labelled
-from fewshot.tasks import Settings, sample_task
+from fewshot.evaluation.scoring import episode_accuracies, episode_predictions
+from fewshot.matching.metrics import PAPER_RULE, Rule
+from fewshot.matching.names import SET_METRICS
+from fewshot.methods import make_method
+from fewshot.photos.sources import as_photo
+from fewshot.storage.tables import csv_bytes
+from fewshot.tasks.samples import sample_task
+from fewshot.tasks.settings import TaskSettings
 from helpers import EXAMPLES, THINGS, noise, run_cli, saved
 
 LABELS = torch.arange(6).repeat_interleave(10)
@@ -45,7 +48,7 @@ def clustered(mappers, dim, seed=0):
 
 @pytest.fixture(scope="module")
 def samples():
-    return usable(Labelled.from_task(sample_task()))
+    return usable(sample_task().labelled())
 
 
 @given(st.lists(st.integers(4, 9), min_size=3, max_size=7), st.integers(2, 3), st.integers(2, 4), st.integers(0, 99))
@@ -113,7 +116,7 @@ def test_intervals_by_hand():
 def test_an_episode_opened_as_a_task_gets_the_same_answers(dino, samples, metric):
     episodes = Episodes(samples, Plan(3, 2, 2, 1, seed=3))
     [result] = evaluate(episodes, [("dinov2-s", make_method(dino, metric, simplex={"crops": 4}))])
-    task = episodes.task(0, Settings(metric=metric, simplex={"crops": 4}))
+    task = episodes.task(0, TaskSettings(metric=metric, simplex={"crops": 4}))
     answers = fewshot.Classifier.from_task(task, dino).predict([item.photo for item in task.queries])
     assert answers.tolist() == [task.classes[given] for given in result.predictions.flatten()]
 

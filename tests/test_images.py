@@ -10,7 +10,7 @@ from PIL import Image, ImageCms
 
 import fewshot
 from fewshot import InputError, load_image
-from fewshot.sources import MAX_BYTES, as_photo
+from fewshot.photos.sources import MAX_BYTES, as_photo
 from helpers import noise, saved
 
 INPUTS = Path(__file__).with_name("inputs")

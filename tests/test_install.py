@@ -37,7 +37,7 @@ def test_a_wheel_works_away_from_the_checkout(tmp_path, home, page):
     elsewhere.mkdir()
     assert {path.name.partition("-")[0] for path in site.iterdir()} == {"fewshot"}
 
-    code = "import fewshot.storage as s; print(s.bundled('checkpoints'))"
+    code = "import fewshot.storage.places as s; print(s.bundled('checkpoints'))"
     variables = os.environ | {"PYTHONPATH": str(site)}
     found = subprocess.check_output([sys.executable, "-c", code], cwd=elsewhere, env=variables, text=True)
     assert found.startswith(str(site))

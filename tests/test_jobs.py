@@ -18,7 +18,7 @@ from fewshot.jobs import control, devices
 from fewshot.jobs.folder import Job, JobFolder, Status, find_job, jobs_folder, list_jobs
 from fewshot.jobs.supervisor import trainer_command
 from fewshot.splits import read_dataset
-from fewshot.training.settings import Settings, listed_path
+from fewshot.training.settings import RunSettings, listed_path
 from helpers import run_cli
 from training_helpers import TINY, ended, processes_of, same_weights, wait_for, write_classes, write_parts
 
@@ -38,7 +38,7 @@ def no_job_is_left(home):
 
 
 def start(data, name, **choices):
-    return control.start(Settings(str(data), str(listed_path(name)), **TINY | choices))
+    return control.start(RunSettings(str(data), str(listed_path(name)), **TINY | choices))
 
 
 def saved_again(job):
@@ -102,7 +102,7 @@ def test_bad_data_is_refused_before_launch(tmp_path):
 def test_a_nan_fails_the_job_and_uploads_are_copied_into_it(data):
     parts = read_dataset(data)
     parts["train"].labels = [f"../{label}" for label in parts["train"].labels]
-    job = ended(control.start(Settings(out=str(listed_path("nan")), **TINY, learning_rate=1e30), parts))
+    job = ended(control.start(RunSettings(out=str(listed_path("nan")), **TINY, learning_rate=1e30), parts))
     assert job.metrics.data.startswith("24 images of 6 classes")
     assert (job.state, "NaN" in job.status.cause, "lower learning rate" in job.status.advice) == ("failed", True, True)
     assert not listed_path("nan").exists()
@@ -121,7 +121,7 @@ def test_a_full_disk_fails_the_job_and_leaves_no_part_of_a_file(data):
 
 def test_jobs_wait_for_a_device_and_ctrl_c_stops_one(data):
     holder = JobFolder(jobs_folder() / "holder")
-    holder.save_settings(Settings(out="held", devices=("cpu",)))
+    holder.save_settings(RunSettings(out="held", devices=("cpu",)))
     holder.save_status(Status("running"))
     with holder.lock():
         command = [sys.executable, "-m", "fewshot", "train", str(data), "--name", "mine", "--device", "cpu"]
@@ -137,7 +137,7 @@ def test_jobs_wait_for_a_device_and_ctrl_c_stops_one(data):
 
 def test_a_dead_job_is_failed_and_stopping_it_signals_nothing(monkeypatch):
     folder = JobFolder(jobs_folder() / "dead")
-    folder.save_settings(Settings(out="dead", devices=("cpu",)))
+    folder.save_settings(RunSettings(out="dead", devices=("cpu",)))
     folder.save_status(Status("running"))
     monkeypatch.delattr(os, "kill")
     assert Job.read(folder.path).state == "failed"
@@ -157,7 +157,7 @@ def test_an_unreadable_job_can_be_seen_and_deleted(content, message):
 
 
 def test_several_cards_go_through_torchrun(tmp_path):
-    folder, settings = JobFolder(tmp_path), Settings(devices=("cuda:0",))
+    folder, settings = JobFolder(tmp_path), RunSettings(devices=("cuda:0",))
     folder.save_settings(settings)
     assert "torch.distributed.run" not in trainer_command(folder)
     folder.save_settings(replace(settings, devices=("cuda:0", "cuda:2")))

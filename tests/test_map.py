@@ -6,15 +6,15 @@ from hypothesis import strategies as st
 from sklearn.decomposition import PCA
 
 import fewshot
+from fewshot.data.labelled import Labelled
 from fewshot.errors import InputError
-from fewshot.explain import points
+from fewshot.explain import MAX_POINTS, points
 from fewshot.explain.points import as_task, spread, task_points
-from fewshot.explain.projection import LAYOUTS, MAX_POINTS, layout
-from fewshot.sources import as_photo
-from fewshot.splits import Labelled
-from fewshot.tasks import Item
+from fewshot.explain.projection import LAYOUTS, layout
+from fewshot.photos.sources import as_photo
+from fewshot.tasks.task import Item
 from helpers import EXAMPLES, QUERIES, labels_of
-from ui import map_figure
+from map import figure as map_figure
 
 
 def squared(vectors):

@@ -3,8 +3,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fewshot.catalog import SET_METRICS
-from fewshot.matching import Matcher, Rule, class_means, scores
+from fewshot.matching.matcher import Matcher
+from fewshot.matching.metrics import Rule, class_means, scores
+from fewshot.matching.names import SET_METRICS
 
 RULE = Rule(whole_weight=3, centring=0.7, detail_dim=2, detail_gain=6)
 

@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 
 import fewshot
-from fewshot import task_file, task_store
 from fewshot.jobs.folder import list_jobs
-from fewshot.tasks import Settings
-from fewshot.thumbnails import problems
+from fewshot.photos.thumbnails import problems
+from fewshot.tasks import file as task_file
+from fewshot.tasks import store as task_store
+from fewshot.tasks.settings import TaskSettings
 from fewshot.training.run import train
 
 
@@ -27,7 +28,7 @@ def test_tasks():
     (listing,) = task_store.list_tasks()
     for task in (task_store.load(listing.id), task_file.read("task.fewshot")[0]):
         assert (task.title, task.classes) == ("Été 猫", ["a", "b", "empty"])
-        assert task.settings == Settings("tiny", "top-m", 2, True, 0.85, {"seed": 3})
+        assert task.settings == TaskSettings("tiny", "top-m", 2, True, 0.85, {"seed": 3})
         items = task.examples + task.queries
         assert [item.label for item in items] == ["a", "b", "b", "a", None]
         assert (items[2].photo.name, items[2].photo.box) == ("1-1.png", (0.25, 0, 1, 0.75))

@@ -6,15 +6,14 @@ import torch
 from PIL import Image
 
 import fewshot
-from fewshot.catalog import SET_METRICS
-from fewshot.encoders import Encoder
 from fewshot.encoders.checkpoint import Checkpoint
-from fewshot.encoders.encoder import build_network
-from fewshot.encoders.setfeat import new_card
+from fewshot.encoders.encoder import Encoder, build_network
+from fewshot.encoders.setfeat.network import new_card
 from fewshot.errors import InputError
 from fewshot.explain import attribution, heatmaps
 from fewshot.explain.saliency import contrast, explain, match_with, term_maps
 from fewshot.explain.techniques import TECHNIQUES
+from fewshot.matching.names import SET_METRICS
 from helpers import EXAMPLES, QUERIES, labels_of
 
 BIRD, FISH = (next(path for path in QUERIES if path.parent.name == name) for name in ("bird", "fish"))

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fewshot import splits
+from fewshot.data.lists import Entry, parse_list
 from fewshot.errors import InputError
-from fewshot.split_lists import Entry, parse_list
 from fewshot.splits import read_dataset, read_uploaded
 
 IMAGES = {f"images/{label}/{label}{n}.jpg": f"{label}{n}".encode() for label in ("ant", "bee") for n in (1, 2)}

@@ -11,16 +11,18 @@ import safetensors.torch
 import torch
 from playwright.sync_api import expect
 
-from fewshot import task_store
-from fewshot.catalog import trained_folder
-from fewshot.sources import as_photo
-from fewshot.tasks import Settings, Task, sample_task
+from fewshot.encoders.registry import trained_folder
+from fewshot.photos.sources import as_photo
+from fewshot.tasks import store as task_store
+from fewshot.tasks.samples import sample_task
+from fewshot.tasks.settings import TaskSettings
+from fewshot.tasks.task import Task
 from helpers import EXAMPLES, ROOT, Server, noise, saved, upload
 
 SAVING = """
 import os, sys
-from fewshot import task_store
-from fewshot.sources import as_photo
+from fewshot.tasks import store as task_store
+from fewshot.photos.sources import as_photo
 
 calls, sync = iter(range(int(sys.argv[2]))), os.fsync
 os.fsync = lambda file: sync(file) if next(calls, None) is not None else os.kill(os.getpid(), 9)
@@ -56,7 +58,7 @@ def test_a_damaged_checkpoint_or_photo_is_named_on_every_page(page, server, monk
         (ROOT / "checkpoints/setfeat4-64.safetensors").read_bytes()[:9000]
     )
     task = sample_task()
-    task.settings = Settings("torn")
+    task.settings = TaskSettings("torn")
     task_id = task_store.create(task).id
     for path in ("", "objects", "saliency", "map"):
         page.goto(f"{server.url}/{path}?task={task_id}")

@@ -12,13 +12,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fewshot import Classifier, InputError, classifier_file, load_encoder, load_image, task_file, task_store
-from fewshot.catalog import trained_encoders, trained_folder
-from fewshot.classifier import Answer
-from fewshot.onnx_export import SNIPPET, to_onnx
-from fewshot.report import sorted_zip
-from fewshot.sources import as_photo
-from fewshot.tasks import SAMPLES_FOLDER, Settings, sample_task
+from fewshot import Classifier, InputError, load_encoder, load_image
+from fewshot.classifier import saved as classifier_file
+from fewshot.classifier.estimator import Answer
+from fewshot.classifier.onnx_export import SNIPPET, to_onnx
+from fewshot.classifier.report import sorted_zip
+from fewshot.encoders.registry import trained_encoders, trained_folder
+from fewshot.photos.sources import as_photo
+from fewshot.tasks import SAMPLES_FOLDER
+from fewshot.tasks import file as task_file
+from fewshot.tasks import store as task_store
+from fewshot.tasks.samples import sample_task
+from fewshot.tasks.settings import TaskSettings
 from helpers import EXAMPLES, QUERIES, THINGS, labels_of, noise, run_cli
 
 
@@ -39,10 +44,10 @@ def test_a_saved_classifier_answers_alike_without_its_photos(dino, tmp_path, met
 def test_a_task_file_brings_its_objects_and_weights_to_another_machine(small, tmp_path, monkeypatch):
     small.checkpoint.save(trained_folder() / "mine.safetensors")
     task = sample_task("two-objects")
-    task.settings = Settings("mine", "match-sum")
+    task.settings = TaskSettings("mine", "match-sum")
     task.choose_object(task.examples[0], (0, 0.1, 0.5, 0.6))
     expected = Classifier.from_task(task).predict_proba(QUERIES)
-    (tmp_path / "task.fewshot").write_bytes(task_file.to_bytes(task))
+    (tmp_path / "task.fewshot").write_bytes(task_file.pack_task(task))
 
     monkeypatch.setenv("FEWSHOT_HOME", str(tmp_path / "elsewhere"))
     assert np.array_equal(Classifier.load(tmp_path / "task.fewshot").predict_proba(QUERIES), expected)
@@ -56,11 +61,11 @@ def test_a_task_file_brings_its_objects_and_weights_to_another_machine(small, tm
 
 def test_damaged_and_newer_files_get_a_clear_message(small, tmp_path, monkeypatch):
     task, path = sample_task(), tmp_path / "file"
-    task.settings = Settings("setfeat4-64")
+    task.settings = TaskSettings("setfeat4-64")
 
     def both():
         Classifier.from_task(task, small).save(path)
-        return path.read_bytes(), task_file.to_bytes(task)
+        return path.read_bytes(), task_file.pack_task(task)
 
     cases = [(data[: len(data) // 2], "damaged") for data in both()] + [(b"", "damaged")]
     classifier, archive = both()

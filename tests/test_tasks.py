@@ -2,10 +2,12 @@ import threading
 
 import pytest
 
-from fewshot import InputError, task_store, tasks
+from fewshot import InputError, tasks
 from fewshot.errors import StorageError
-from fewshot.sources import as_photo
-from fewshot.tasks import Settings, Task
+from fewshot.photos.sources import as_photo
+from fewshot.tasks import store as task_store
+from fewshot.tasks.settings import TaskSettings
+from fewshot.tasks.task import Task
 from helpers import noise, saved
 
 
@@ -14,7 +16,7 @@ def photo(seed, name="photo.png"):
 
 
 def test_a_stored_task_opens_whole_and_names_are_not_paths(home):
-    task = Task("../../x", settings=Settings("setfeat12", "top-m", 3))
+    task = Task("../../x", settings=TaskSettings("setfeat12", "top-m", 3))
     task.add_examples([photo(0, "../../a.png"), photo(1, "/b.png")], ["../猫", "dog"])
     task.add_queries([photo(2), photo(2, "copy.png"), photo(2)])
     task.choose_object(task.examples[1], (0.1, 0.2, 0.6, 0.9))

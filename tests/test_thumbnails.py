@@ -2,9 +2,12 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fewshot import images, load_image, task_store, thumbnails
-from fewshot.sources import as_photo, crop
-from fewshot.tasks import Task
+from fewshot import load_image
+from fewshot.photos import decoding as images
+from fewshot.photos import thumbnails
+from fewshot.photos.sources import as_photo, crop
+from fewshot.tasks import store as task_store
+from fewshot.tasks.task import Task
 from helpers import noise, saved
 
 

@@ -87,13 +87,13 @@ def test_stop_resume_and_delete(own_server, page):
 def test_a_shared_server_keeps_training_and_paths_closed(monkeypatch, allow, is_open):
     from streamlit.testing.v1 import AppTest
 
+    from common import access
     from helpers import ROOT
-    from ui import access
 
     monkeypatch.setattr(access, "is_shared", lambda: True)
     monkeypatch.setattr("fewshot.jobs.devices.accelerators", list)
     monkeypatch.setenv("FEWSHOT_ALLOW", allow)
-    app = AppTest.from_file(ROOT / "app" / "main.py", default_timeout=60).switch_page("views/train.py").run()
+    app = AppTest.from_file(ROOT / "app" / "main.py", default_timeout=60).switch_page("train/page.py").run()
     assert not app.exception
     assert any(button.label == "Start training" for button in app.button) == is_open
     assert any("Training is closed" in note.value for note in app.info) != is_open

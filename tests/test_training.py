@@ -10,12 +10,12 @@ import torch
 import torch.nn.functional as F
 
 import fewshot
-from fewshot.catalog import checkpoint_path, trained_encoders
 from fewshot.encoders.checkpoint import Checkpoint, unpack
+from fewshot.encoders.registry import checkpoint_path, trained_encoders
 from fewshot.training import learner, run
 from fewshot.training.loop import Loop
 from fewshot.training.record import Reporter, RunFolder, Stopped
-from fewshot.training.settings import ARCHITECTURES, Settings, checked, listed_path
+from fewshot.training.settings import ARCHITECTURES, RunSettings, checked, listed_path
 from fewshot.training.team import Team
 from helpers import EXAMPLES
 from training_helpers import TINY, run_here, same_weights, write_parts
@@ -33,7 +33,7 @@ def few_episodes(monkeypatch):
 
 def prepared(folder, data, **choices):
     """A learner, ready for the first step of its first stage."""
-    settings = checked(Settings(str(data), str(folder / "out"), **choices))
+    settings = checked(RunSettings(str(data), str(folder / "out"), **choices))
     made = run.prepare(settings, Team(torch.device("cpu")), Reporter(RunFolder(folder)))
     made.initialise()
     made.begin(settings.stages(made.card)[0])
@@ -138,7 +138,7 @@ def test_a_run_that_does_not_beat_its_start_keeps_it(tmp_path, data, monkeypatch
     monkeypatch.setattr(learner.Learner, "accuracy", lambda *_: 0.5)
     folder = RunFolder(tmp_path)
     choices = {"encoder": "setfeat4-64", "recipe": "finetune", "steps": 2, "batch": 4}
-    folder.save_settings(checked(Settings(str(data), str(listed_path("mine")), **choices)))
+    folder.save_settings(checked(RunSettings(str(data), str(listed_path("mine")), **choices)))
     assert "didn't beat its start (50.0%" in run.train(folder).outcome()
     assert same_weights(Checkpoint.load(folder.result).weights, Checkpoint.load(checkpoint_path("setfeat4-64")).weights)
     assert not trained_encoders()

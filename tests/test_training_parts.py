@@ -11,11 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as some
 from PIL import Image
 
-from fewshot.encoders.mappers import ConvMappers, LinearMappers
+from fewshot.data.labelled import Labelled
+from fewshot.encoders.setfeat.mappers import ConvMappers, LinearMappers
 from fewshot.errors import InputError, StorageError
-from fewshot.sources import as_photo
-from fewshot.splits import Labelled, read_dataset
-from fewshot.training import store
+from fewshot.photos.sources import as_photo
+from fewshot.splits import read_dataset
+from fewshot.training import images as store
 from fewshot.training.augment import augment, reframe, rotate_half
 from fewshot.training.classes import divide, thin
 from fewshot.training.failures import explain
@@ -23,7 +24,7 @@ from fewshot.training.losses import episode_loss, overlap_loss, ranking_loss
 from fewshot.training.optimiser import rate_factor
 from fewshot.training.recipes import Stage
 from fewshot.training.sampling import draws
-from fewshot.training.settings import Settings, checked, listed_path, parse_layout
+from fewshot.training.settings import RunSettings, checked, listed_path, parse_layout
 from training_helpers import write_classes
 
 CPU = torch.device("cpu")
@@ -89,7 +90,7 @@ def test_bad_data_is_refused(parts, message):
 )
 def test_bad_settings_are_refused(tmp_path, choices, message):
     with pytest.raises(InputError, match=message):
-        checked(Settings(**{"out": str(tmp_path / "out.safetensors")} | choices))
+        checked(RunSettings(**{"out": str(tmp_path / "out.safetensors")} | choices))
 
 
 @pytest.mark.parametrize("name", ["", "../up", "a/b", "a\\b", ".hidden", "x" * 61, "Dinov2-S", "a\n"])

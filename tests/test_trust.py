@@ -9,17 +9,19 @@ import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fewshot import Classifier, InputError, classifier
-from fewshot.calibration import calibrate, fit_calibration
-from fewshot.catalog import ENCODERS, SET_METRICS, checkpoint_path
+from fewshot import Classifier, InputError
+from fewshot.classifier import estimator as classifier
+from fewshot.classifier.refine import refine
+from fewshot.classifier.review import review
+from fewshot.classifier.verdicts import Judge
 from fewshot.encoders.checkpoint import Card, Checkpoint
-from fewshot.episodes import draw_episodes
-from fewshot.judge import Judge
-from fewshot.matching import Rule
-from fewshot.methods import Method
-from fewshot.refine import refine
-from fewshot.review import review
-from fewshot.tasks import sample_task
+from fewshot.encoders.method import Method
+from fewshot.encoders.registry import ENCODERS, checkpoint_path
+from fewshot.evaluation.calibrating import calibrate, fit_calibration
+from fewshot.evaluation.drawing import draw_episodes
+from fewshot.matching.metrics import Rule
+from fewshot.matching.names import SET_METRICS
+from fewshot.tasks.samples import sample_task
 from helpers import EXAMPLES, QUERIES, labels_of, noise
 
 

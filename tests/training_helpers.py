@@ -10,7 +10,7 @@ from fewshot.encoders.checkpoint import Checkpoint
 from fewshot.jobs.folder import Job
 from fewshot.training.record import RunFolder
 from fewshot.training.run import train
-from fewshot.training.settings import Settings, checked
+from fewshot.training.settings import RunSettings, checked
 
 # The cheapest network with several mappers in a block.
 TINY = {"encoder": "setfeat4-64", "layout": (0, 0, 1, 2), "batch": 8, "devices": ("cpu",)}
@@ -37,7 +37,7 @@ def write_parts(folder, images=4):
 def run_here(folder, data, **choices):
     """Train in this process. Returns the metrics and the checkpoint."""
     run = RunFolder(folder)
-    run.save_settings(checked(Settings(str(data), str(folder / "out.safetensors"), **choices)))
+    run.save_settings(checked(RunSettings(str(data), str(folder / "out.safetensors"), **choices)))
     return train(run), Checkpoint.load(run.result)
 
 

@@ -5,9 +5,9 @@ import sys
 
 import typer
 
-from fewshot.catalog import OFFLINE_ENCODER
-from fewshot.cli import classify, evaluate, export, jobs, objects, serve, train
+from fewshot.cli import app, classify, evaluate, export, jobs, objects, train
 from fewshot.cli.console import complain
+from fewshot.encoders.registry import OFFLINE_ENCODER
 from fewshot.errors import DownloadError, FewshotError
 
 cli = typer.Typer(
@@ -17,7 +17,7 @@ cli = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-cli.command("app", context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(serve.serve)
+cli.command("app", context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(app.app)
 cli.command()(classify.classify)
 cli.command()(export.export)
 cli.command()(objects.objects)

@@ -12,7 +12,7 @@ from fewshot.errors import InputError
 from fewshot.progress import Progress
 
 if TYPE_CHECKING:
-    from fewshot.sources import Photo
+    from fewshot.photos.sources import Photo
 
 T = TypeVar("T")
 
@@ -50,7 +50,7 @@ class Skipped:
 
 
 def required_photos(paths: Iterable[Path], skipped: Skipped) -> "list[Photo]":
-    from fewshot.datasets import find_photos
+    from fewshot.data.finding import find_photos
 
     found = find_photos(paths)
     skipped.add(*found.problems)

@@ -6,22 +6,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fewshot.catalog import (
-    DEFAULT_ENCODER,
-    DEFAULT_METRIC,
-    DEFAULT_TOP_M,
-    ENCODERS,
-    METRICS,
-    check_metric,
-    checkpoint_path,
-)
 from fewshot.cli.console import complain, print_table, progress_bar
+from fewshot.encoders.registry import DEFAULT_ENCODER, ENCODERS, checkpoint_path
 from fewshot.errors import InputError
+from fewshot.matching.names import DEFAULT_METRIC, DEFAULT_TOP_M, METRICS, check_metric
 
 if TYPE_CHECKING:
+    from fewshot.data.labelled import Labelled
     from fewshot.evaluation.plan import Plan
     from fewshot.evaluation.run import Episodes, Result
-    from fewshot.splits import Labelled
 
 _SEVERAL = "Give it again to compare."
 
@@ -58,10 +51,10 @@ def evaluate(
         check_metric(name)
     images = _images(data, part, per_class, plan, skip_small)
 
-    from fewshot.encoders import load_encoder
+    from fewshot.encoders.loading import load_encoder
     from fewshot.evaluation import export, run
     from fewshot.methods import make_method
-    from fewshot.report import write_csv
+    from fewshot.storage.tables import write_csv
 
     drawn = run.Episodes(images, plan)
     loaded = {name: load_encoder(name) for name in encoders}

@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from fewshot.cli.classify import EncoderChoice, KeepChoice, MetricChoice, Support, TopMChoice, fitted
 from fewshot.cli.console import Skipped
+from fewshot.cli.support import EncoderChoice, KeepChoice, MetricChoice, Support, TopMChoice, fitted
 from fewshot.errors import InputError
-from fewshot.storage import write_whole
+from fewshot.storage.files import write_whole
 
 
 def export(
@@ -26,7 +26,7 @@ def export(
     skipped = Skipped()
     model = fitted(support, skipped, encoder=encoder, metric=metric, keep=keep, top_m=top_m)
     if out.suffix.lower() == ".onnx":
-        from fewshot.onnx_export import to_onnx
+        from fewshot.classifier.onnx_export import to_onnx
 
         write_whole(out, to_onnx(model))
     else:

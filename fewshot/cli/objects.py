@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
-from fewshot.catalog import DEFAULT_ENCODER
-from fewshot.cli.classify import EncoderChoice
 from fewshot.cli.console import Skipped, progress_bar, required_photos
+from fewshot.cli.support import EncoderChoice
+from fewshot.encoders.registry import DEFAULT_ENCODER
 
 COLUMNS = ("file", "objects", "object", "share", "x0", "y0", "x1", "y1")
 
@@ -30,12 +30,12 @@ def objects(
     skipped = Skipped()
     photos = required_photos(images, skipped)
 
-    from fewshot.encoders import load_encoder
+    from fewshot.encoders.loading import load_encoder
     from fewshot.errors import InputError
     from fewshot.progress import counted
-    from fewshot.report import write_csv
     from fewshot.simplex.objects import stream_scenes
     from fewshot.simplex.settings import SimplexSettings
+    from fewshot.storage.tables import write_csv
 
     loaded = load_encoder(encoder or DEFAULT_ENCODER)
     given = {"crops": crops, "lam": lam, "threshold": threshold, "k": k, "seed": seed}

@@ -5,11 +5,12 @@ from typing import Annotated
 
 import typer
 
-from fewshot.catalog import DEFAULT_ENCODER, DEFAULT_METRIC, DEFAULT_TOP_M, SET_METRICS
 from fewshot.cli.jobs import watch
+from fewshot.encoders.registry import DEFAULT_ENCODER
 from fewshot.errors import InputError
+from fewshot.matching.names import DEFAULT_METRIC, DEFAULT_TOP_M, SET_METRICS
 from fewshot.training.recipes import RECIPES
-from fewshot.training.settings import ARCHITECTURES, Settings, listed_path, parse_layout, under_torchrun
+from fewshot.training.settings import ARCHITECTURES, RunSettings, listed_path, parse_layout, under_torchrun
 
 _ENCODER = f"dinov2-s, dinov2-b or a checkpoint to go on from, or an architecture: {', '.join(ARCHITECTURES)}."
 _RECIPE = f"{', '.join(RECIPES)}. By default adapt for DINOv2, tuned for an architecture, else finetune."
@@ -30,7 +31,9 @@ def train(
     batch: Annotated[int | None, typer.Option(help="Images a step.")] = None,
     learning_rate: Annotated[float | None, typer.Option(help="Of the first stage; others keep their ratio.")] = None,
     per_class: Annotated[int | None, typer.Option(help="Train on at most this many images of a class.")] = None,
-    memory: Annotated[float, typer.Option(help="GB that adapt and separate may fill with images.")] = Settings.memory,
+    memory: Annotated[
+        float, typer.Option(help="GB that adapt and separate may fill with images.")
+    ] = RunSettings.memory,
     flip: Annotated[bool, typer.Option(help="Mirror images at random. Turn off for writing.")] = True,
     seed: int = 0,
     precision: Annotated[str | None, typer.Option(help="bf16 or fp32. By default the quicker.")] = None,
@@ -40,7 +43,7 @@ def train(
     """Train an encoder, as a job. Ctrl-C stops it, and `fewshot jobs resume` goes on. Also runs under torchrun."""
     if (out is None) == (name is None):
         raise InputError("Say where the result goes, with either --out FILE or --name NAME.")
-    settings = Settings(
+    settings = RunSettings(
         data=str(data),
         out=str(out or listed_path(str(name))),
         encoder=encoder,

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 
 from fewshot.errors import InputError
-from fewshot.formats import dump_record, parse_record, reading
-from fewshot.storage import write_whole
+from fewshot.storage.files import write_whole
+from fewshot.storage.records import dump_record, parse_record, reading
 
 VERSION = 1
 

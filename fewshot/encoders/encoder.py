@@ -12,24 +12,26 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from fewshot.encoders.cache import FEATURES, cache_key
 from fewshot.encoders.checkpoint import Card, Checkpoint
-from fewshot.encoders.dinov2 import WindowMappers
+from fewshot.encoders.dinov2.network import WindowMappers
 from fewshot.encoders.network import Network
-from fewshot.encoders.setfeat import SetFeat
+from fewshot.encoders.setfeat.network import SetFeat
 from fewshot.errors import InputError
-from fewshot.formats import reading
-from fewshot.hardware import keep_freed_memory, pick_device, pick_dtype, pick_precision
-from fewshot.images import DECODERS
-from fewshot.lanes import in_lanes, lane_count
-from fewshot.matching import Rule
+from fewshot.matching.metrics import Rule
+from fewshot.photos.decoding import DECODERS
+from fewshot.photos.sources import Photo, Source, as_photo, as_photos
+from fewshot.photos.thumbnails import reduced
 from fewshot.progress import Progress, counted
-from fewshot.sources import Photo, Source, as_photo, as_photos
-from fewshot.thumbnails import reduced
+from fewshot.runtime.devices import pick_device
+from fewshot.runtime.kernels import keep_freed_memory
+from fewshot.runtime.lanes import in_lanes, lane_count
+from fewshot.runtime.precision import pick_dtype, pick_precision
+from fewshot.storage.cache import FEATURES, cache_key
+from fewshot.storage.records import reading
 
 T = TypeVar("T")
 R = TypeVar("R")
-Result = Tensor | InputError
+Encoded = Tensor | InputError
 
 MAX_SIZE = 1024  # pixels a side that a checkpoint may ask for
 
@@ -89,7 +91,7 @@ class Encoder:
         photos = as_photos(images)
         return collect(self.stream(photos), len(photos), (self.mappers, self.dim), progress)
 
-    def stream(self, images: Iterable[Source]) -> Iterator[Result]:
+    def stream(self, images: Iterable[Source]) -> Iterator[Encoded]:
         """For each image in turn, its set or what is wrong with it."""
         return self.map_cached(images, "sets", self.pixels, lambda batch: self.run(torch.stack(batch)))
 
@@ -126,7 +128,7 @@ class Encoder:
         decode: Callable[[Photo], T],
         compute: Callable[[list[T]], Iterable[Tensor]],
         chunk: int | None = None,
-    ) -> Iterator[Result]:
+    ) -> Iterator[Encoded]:
         """`compute` over the images that the cache lacks, a chunk at a time. `what` names the result.
 
         The next chunk is decoded while one is computed.
@@ -144,7 +146,7 @@ class Encoder:
             except InputError as error:
                 return error
 
-        def begin(photos: list[Photo]) -> Iterator[Result]:
+        def begin(photos: list[Photo]) -> Iterator[Encoded]:
             digested = all(photo.known_digest for photo in photos)
             keys = list(map(identify, photos) if digested else DECODERS.map(identify, photos))
             found = FEATURES.get([key for key in keys if isinstance(key, str)])
@@ -153,7 +155,7 @@ class Encoder:
 
         def finish(
             keys: list[str | InputError], found: dict[str, Tensor], decoding: "dict[int, Future[T | InputError]]"
-        ) -> Iterator[Result]:
+        ) -> Iterator[Encoded]:
             inputs = {}
             for index, future in decoding.items():
                 if isinstance(value := future.result(), InputError):
@@ -167,14 +169,14 @@ class Encoder:
             yield from (key if isinstance(key, InputError) else found[key] for key in keys)
 
         remaining = iter(as_photos(images))
-        begun: Iterable[Result] = ()
+        begun: Iterable[Encoded] = ()
         while photos := list(islice(remaining, chunk or 4 * self.batch_size * self.lanes)):
             previous, begun = begun, begin(photos)
             yield from previous
         yield from begun
 
 
-def collect(results: Iterable[Result], count: int, shape: tuple[int, ...], progress: Progress | None = None) -> Tensor:
+def collect(results: Iterable[Encoded], count: int, shape: tuple[int, ...], progress: Progress | None = None) -> Tensor:
     """A stream's results as one tensor [count, *shape], raising its first error."""
     stacked = torch.empty(count, *shape)
     for index, result in enumerate(counted(results, count, progress)):

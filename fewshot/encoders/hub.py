@@ -5,7 +5,7 @@ from typing import Any
 import safetensors.torch
 from torch import Tensor
 
-from fewshot.catalog import OFFLINE_ENCODER
+from fewshot.encoders.registry import OFFLINE_ENCODER
 from fewshot.errors import DownloadError
 from fewshot.progress import Progress
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from fewshot.evaluation import findings
 from fewshot.evaluation.run import Episodes, Estimate, Result
-from fewshot.formats import dump_record
+from fewshot.storage.records import dump_record
 
 Table = tuple[Sequence[str], list[Sequence[object]]]  # columns, rows
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from fewshot.episodes import is_right
 from fewshot.evaluation.run import Episodes, Estimate, Result
+from fewshot.evaluation.scoring import is_right
 
 LISTED = 24
 MAX_CONFUSION = 1_000  # classes

@@ -3,12 +3,12 @@
 from collections import Counter
 from dataclasses import dataclass, fields
 
+from fewshot.data.labelled import Labelled
 from fewshot.errors import InputError
-from fewshot.images import load_image
+from fewshot.photos.decoding import load_image
+from fewshot.photos.sources import Photo, content_digest
+from fewshot.photos.thumbnails import problems
 from fewshot.progress import Progress, counted
-from fewshot.sources import Photo, content_digest
-from fewshot.splits import Labelled
-from fewshot.thumbnails import problems
 
 LIMITS = {"way": (2, 200), "shot": (1, 100), "queries": (1, 100), "episodes": (1, 100_000), "seed": (0, 2**32 - 1)}
 MAX_IMAGES = 100_000  # their features are held in memory

@@ -9,14 +9,16 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from fewshot.catalog import SET_METRICS
-from fewshot.episodes import batches_of, draw_episodes, episode_predictions, fit_batch, is_right
+from fewshot.data.labelled import Labelled
+from fewshot.encoders.method import Method
+from fewshot.evaluation.drawing import draw_episodes
 from fewshot.evaluation.plan import Plan
-from fewshot.matching import terms
-from fewshot.methods import Method
+from fewshot.evaluation.scoring import batches_of, episode_predictions, fit_batch, is_right
+from fewshot.matching.metrics import terms
+from fewshot.matching.names import SET_METRICS
 from fewshot.progress import Progress
-from fewshot.splits import Labelled
-from fewshot.tasks import Settings, Task
+from fewshot.tasks.settings import TaskSettings
+from fewshot.tasks.task import Task
 
 STUDIED_EPISODES = 1_000
 
@@ -54,7 +56,7 @@ class Episodes:
         """[episodes, way]."""
         return self.targets[self.images[..., 0]]
 
-    def task(self, episode: int, settings: Settings) -> Task:
+    def task(self, episode: int, settings: TaskSettings) -> Task:
         """One episode, counted from 0, with its queries' true classes."""
         plan = self.plan
         task = Task(f"Episode {episode + 1}: {plan.way}-way {plan.shot}-shot, seed {plan.seed}", settings=settings)

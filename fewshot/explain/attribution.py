@@ -13,12 +13,12 @@ import torch.nn.functional as F
 from captum.attr import InputXGradient, IntegratedGradients, LayerGradCam, Saliency
 from torch import Tensor, nn
 
-from fewshot.encoders import Encoder
-from fewshot.encoders.dinov2 import WindowMappers
-from fewshot.encoders.setfeat import SetFeat
-from fewshot.encoders.vit import HEAD_DIM, Patches
+from fewshot.encoders.dinov2.network import WindowMappers
+from fewshot.encoders.dinov2.transformer import HEAD_DIM, Patches
+from fewshot.encoders.encoder import Encoder
+from fewshot.encoders.setfeat.network import SetFeat
 from fewshot.explain.conserving import Conserving
-from fewshot.matching import Matcher
+from fewshot.matching.matcher import Matcher
 from fewshot.progress import Progress, counted
 
 BLUR = 0.045  # of the image's side: what stands for "nothing here"

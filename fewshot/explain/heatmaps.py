@@ -9,8 +9,8 @@ from plotly.colors import sample_colorscale
 from torch import Tensor
 
 from fewshot.explain.saliency import fit_to
-from fewshot.images import pixel_box
-from fewshot.sources import Box
+from fewshot.photos.decoding import pixel_box
+from fewshot.photos.sources import Box
 
 # Both scales can be read with any common kind of colour blindness.
 _SCALES = {False: "Viridis", True: ["rgb(0, 90, 200)", "rgb(247, 247, 247)", "rgb(230, 97, 1)"]}

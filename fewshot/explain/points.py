@@ -7,15 +7,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fewshot.classifier import Answer, Classifier
+from fewshot.classifier.estimator import Answer, Classifier
+from fewshot.classifier.report import NONE_OF_THESE
+from fewshot.data.labelled import Labelled, ranks_in_class
 from fewshot.errors import InputError
 from fewshot.explain import MAX_POINTS
 from fewshot.explain.projection import distances_from
 from fewshot.progress import Progress, counted
-from fewshot.report import NONE_OF_THESE
 from fewshot.simplex.solver import MAX_VERTICES
-from fewshot.splits import Labelled, ranks_in_class
-from fewshot.tasks import Item, Task
+from fewshot.tasks.task import Item, Task
 
 EXAMPLE, QUERY, MISTAKE = "Example", "Query", "Mistake"
 

@@ -8,18 +8,19 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fewshot.catalog import DEFAULT_METRIC, DEFAULT_TOP_M, SET_METRICS
-from fewshot.encoders import Encoder
+from fewshot.encoders.encoder import Encoder
 from fewshot.errors import InputError
 from fewshot.explain.attribution import Terms, attribute, unit
 from fewshot.explain.techniques import DEFAULTS, SIGNED, check_technique
-from fewshot.images import preview
-from fewshot.matching import Matcher, shares, terms
+from fewshot.matching.matcher import Matcher
+from fewshot.matching.metrics import shares, terms
+from fewshot.matching.names import DEFAULT_METRIC, DEFAULT_TOP_M, SET_METRICS
+from fewshot.photos.decoding import preview
+from fewshot.photos.sources import Source, as_photo, as_photos
 from fewshot.progress import Progress
-from fewshot.sources import Source, as_photo, as_photos
 
 if TYPE_CHECKING:
-    from fewshot.classifier import Classifier
+    from fewshot.classifier.estimator import Classifier
 
 MAP_SIDE = 448  # at most, for the longer side of a map
 

@@ -14,14 +14,16 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from fewshot.data.labelled import Labelled
 from fewshot.errors import FewshotError, InputError
-from fewshot.images import file_bytes, load_image, to_bytes
 from fewshot.jobs.folder import Job, JobFolder, Status, coordinating, jobs_folder, list_jobs
+from fewshot.photos.decoding import file_bytes, load_image, to_bytes
 from fewshot.progress import Progress, counted
-from fewshot.splits import Labelled, read_dataset
-from fewshot.storage import home, replacing, write_whole, writing
+from fewshot.splits import read_dataset
+from fewshot.storage.files import replacing, write_whole, writing
+from fewshot.storage.places import home
 from fewshot.training.classes import divide
-from fewshot.training.settings import Settings, checked
+from fewshot.training.settings import RunSettings, checked
 
 MAX_ACTIVE = 32
 MAX_COPIED_IMAGES = 50_000
@@ -33,7 +35,7 @@ _DEFAULTS = {
 }
 
 
-def start(settings: Settings, parts: Mapping[str, Labelled] | None = None, progress: Progress | None = None) -> Job:
+def start(settings: RunSettings, parts: Mapping[str, Labelled] | None = None, progress: Progress | None = None) -> Job:
     """Check a run and queue it. With no `settings.data`, the images of `parts` are copied into the job."""
     if settings.data:
         settings = replace(settings, data=os.path.abspath(os.path.expanduser(settings.data)))  # noqa: PTH100, PTH111

@@ -11,11 +11,12 @@ from typing import Literal
 from filelock import FileLock, Timeout
 
 from fewshot.errors import InputError
-from fewshot.formats import dump_record, parse_record, reading
-from fewshot.storage import home, write_whole, writing
+from fewshot.storage.files import write_whole, writing
+from fewshot.storage.places import home
+from fewshot.storage.records import dump_record, parse_record, reading
 from fewshot.training.failures import VANISHED
 from fewshot.training.record import Metrics, RunFolder, duration
-from fewshot.training.settings import Settings
+from fewshot.training.settings import RunSettings
 
 VERSION = 1
 _LOG_TAIL = 2**18  # bytes
@@ -85,7 +86,7 @@ class Job:
 
     folder: JobFolder
     status: Status
-    settings: Settings
+    settings: RunSettings
     metrics: Metrics
 
     @classmethod
@@ -96,7 +97,7 @@ class Job:
             return cls(folder, folder.status(), folder.settings(), folder.metrics())
         except InputError as error:
             status = Status("failed", 0, 0, str(error), "Delete this job.")
-            return cls(folder, status, Settings(out=path.name, encoder=""), Metrics())
+            return cls(folder, status, RunSettings(out=path.name, encoder=""), Metrics())
 
     @property
     def id(self) -> str:

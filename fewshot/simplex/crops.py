@@ -10,11 +10,11 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
-from fewshot.encoders.dinov2 import WindowMappers
+from fewshot.encoders.dinov2.network import WindowMappers
 from fewshot.encoders.encoder import Encoder, to_pixels
-from fewshot.images import DECODERS, load_image
+from fewshot.photos.decoding import DECODERS, load_image
+from fewshot.photos.sources import Source
 from fewshot.simplex.settings import SimplexSettings
-from fewshot.sources import Source
 
 SMALLEST_AREA = 0.08
 _WIDEST = 1.6  # a crop's shape, as a multiple of the photo's

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from fewshot.images import pixel_box
+from fewshot.photos.decoding import pixel_box
 from fewshot.simplex.objects import FoundObject
 
 COLOURS = ("#e69f00", "#0072b2", "#009e73")  # Okabe and Ito's, told apart with any colour vision

@@ -6,8 +6,8 @@ import torch.nn.functional as F
 from scipy import ndimage
 from torch import Tensor
 
+from fewshot.photos.sources import Box
 from fewshot.simplex.crops import Crops
-from fewshot.sources import Box
 
 SIDE = 48  # of a map, whatever the photo's shape
 _INSIDE = 0.3  # of a map's peak

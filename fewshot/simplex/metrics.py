@@ -11,15 +11,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fewshot.encoders.encoder import Encoder, Result
+from fewshot.encoders.encoder import Encoded, Encoder
+from fewshot.encoders.method import Method
 from fewshot.errors import InputError
-from fewshot.matching import Matcher, class_means
-from fewshot.methods import Method
+from fewshot.matching.matcher import Matcher
+from fewshot.matching.metrics import class_means
+from fewshot.photos.sources import Source
 from fewshot.simplex.crops import crop_dim
 from fewshot.simplex.objects import Scene, stream_scenes
 from fewshot.simplex.settings import SimplexSettings
 from fewshot.simplex.solver import MAX_VERTICES
-from fewshot.sources import Source
 
 _CENTRING = 0.7  # the paper centres on its training classes; the task's own classes serve any domain
 _ANCHORS = 32  # examples of a class whose objects are tried as the shared one
@@ -33,7 +34,7 @@ class CropMethod(Method):
         self.rule = replace(encoder.rule, whole_weight=1, centring=_CENTRING)
         self.shape = (MAX_VERTICES + settings.whole if metric == "simplex" else 1, crop_dim(encoder))
 
-    def stream(self, images: Iterable[Source]) -> Iterator[Result]:
+    def stream(self, images: Iterable[Source]) -> Iterator[Encoded]:
         for scene in stream_scenes(self.encoder, images, self.settings):
             yield scene if isinstance(scene, InputError) else self.vectors(scene)
 

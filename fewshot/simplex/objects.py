@@ -12,12 +12,12 @@ from torch import Tensor
 
 from fewshot.encoders.encoder import Encoder
 from fewshot.errors import InputError
-from fewshot.images import load_image
+from fewshot.photos.decoding import load_image
+from fewshot.photos.sources import Box, Photo, Source, as_photo
 from fewshot.simplex.crops import Crops, crop_boxes, crop_dim, encode_crops, encode_cuts, working_copy
 from fewshot.simplex.maps import SIDE, overlap, tight_box, vertex_maps
 from fewshot.simplex.settings import SimplexSettings
 from fewshot.simplex.solver import MAX_VERTICES, Fit, fit_simplices
-from fewshot.sources import Box, Photo, Source, as_photo
 
 PANORAMA = 4  # squeezed to a square from this shape on, things are too distorted to be counted
 _ROUNDING = 1e-3  # an error this small comes from the arithmetic, not from the photo

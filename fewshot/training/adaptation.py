@@ -10,11 +10,11 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
-from fewshot.encoders.adapter import Adapter
-from fewshot.encoders.dinov2 import WindowMappers
+from fewshot.encoders.dinov2.adapter import Adapter
+from fewshot.encoders.dinov2.network import WindowMappers
+from fewshot.encoders.dinov2.transformer import Patches
 from fewshot.encoders.encoder import Encoder, build_network
-from fewshot.encoders.vit import Patches
-from fewshot.matching import Matcher
+from fewshot.matching.matcher import Matcher
 from fewshot.progress import Progress
 from fewshot.training.learner import Learner, Lesson
 from fewshot.training.losses import episode_loss

@@ -4,8 +4,8 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 
+from fewshot.data.labelled import Labelled
 from fewshot.errors import InputError
-from fewshot.splits import Labelled
 
 MIN_CLASSES = 2  # on each side
 MIN_IMAGES = 2  # a class: an example and a query
@@ -26,8 +26,8 @@ def divide(parts: Mapping[str, Labelled], seed: int = 0) -> tuple[Labelled, Labe
                 f"The class “{shared[0]}” is in both train and val ({len(shared):,} in all). Validation measures "
                 "classes that training never saw: give val other classes, or leave it out to have some held back."
             )
-        return usable(source, "Training"), usable(parts["val"], "Validation")
-    source = usable(source, "Training, with some classes held back for validation,", 2 * MIN_CLASSES)
+        return with_enough_images(source, "Training"), with_enough_images(parts["val"], "Validation")
+    source = with_enough_images(source, "Training, with some classes held back for validation,", 2 * MIN_CLASSES)
     names = sorted(set(source.labels))
     count = max(round(len(names) * VALIDATION_SHARE), min(5, len(names) // 2))
     held = set(random.Random(seed).sample(names, count))
@@ -35,7 +35,7 @@ def divide(parts: Mapping[str, Labelled], seed: int = 0) -> tuple[Labelled, Labe
     return train, source.take(index for index, label in enumerate(source.labels) if label in held)
 
 
-def usable(data: Labelled, purpose: str, least: int = MIN_CLASSES) -> Labelled:
+def with_enough_images(data: Labelled, purpose: str, least: int = MIN_CLASSES) -> Labelled:
     """Without the classes that are too small, each of which gets a message. Refuses too few classes."""
     counts = Counter(data.labels)
     kept = data.take(index for index, label in enumerate(data.labels) if counts[label] >= MIN_IMAGES)

@@ -9,13 +9,14 @@ from torch import Tensor, nn
 
 from fewshot.encoders.checkpoint import Checkpoint
 from fewshot.encoders.encoder import Encoder
+from fewshot.encoders.method import Method
 from fewshot.encoders.network import Network
-from fewshot.episodes import draw_episodes, episode_accuracies
-from fewshot.methods import Method
+from fewshot.evaluation.drawing import draw_episodes
+from fewshot.evaluation.scoring import episode_accuracies
 from fewshot.progress import Progress
+from fewshot.training.images import Store
 from fewshot.training.recipes import Stage
-from fewshot.training.settings import Settings
-from fewshot.training.store import Store
+from fewshot.training.settings import RunSettings
 
 VALIDATION_EPISODES = 2000
 VALIDATION_QUERIES = 5  # a class
@@ -25,7 +26,7 @@ VALIDATION_QUERIES = 5  # a class
 class Lesson:
     """`start` is the checkpoint that training begins from, ready for inference on the training device."""
 
-    settings: Settings
+    settings: RunSettings
     start: Encoder
     train: Store
     val: Store

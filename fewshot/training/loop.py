@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from fewshot.encoders.checkpoint import pack, unpack
-from fewshot.formats import reading
-from fewshot.storage import write_whole
+from fewshot.storage.files import write_whole
+from fewshot.storage.records import reading
 from fewshot.training.failures import Diverged
 from fewshot.training.learner import Learner
 from fewshot.training.optimiser import Optimiser

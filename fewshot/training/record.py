@@ -4,9 +4,9 @@ import time
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from fewshot.formats import dump_record, parse_record, reading
-from fewshot.storage import write_whole
-from fewshot.training.settings import Settings
+from fewshot.storage.files import write_whole
+from fewshot.storage.records import dump_record, parse_record, reading
+from fewshot.training.settings import RunSettings
 
 VERSION = 1
 
@@ -54,14 +54,14 @@ class RunFolder:
         self.stop_request = path / "stop"
         self._settings, self._metrics = path / "settings.json", path / "metrics.json"
 
-    def save_settings(self, settings: Settings) -> None:
+    def save_settings(self, settings: RunSettings) -> None:
         write_whole(self._settings, dump_record("run", VERSION, asdict(settings)).encode())
 
-    def settings(self) -> Settings:
+    def settings(self) -> RunSettings:
         with reading("run", str(self._settings)):
             fields = parse_record("run", VERSION, self._settings.read_bytes(), str(self._settings))
             fields |= {key: tuple(value) for key, value in fields.items() if isinstance(value, list)}
-            return Settings(**fields)
+            return RunSettings(**fields)
 
     def save_metrics(self, metrics: Metrics) -> None:
         write_whole(self._metrics, dump_record("metrics", VERSION, asdict(metrics)).encode())

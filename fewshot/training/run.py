@@ -9,14 +9,14 @@ from pathlib import Path
 import torch
 from filelock import FileLock
 
-from fewshot.calibration import calibrate
-from fewshot.catalog import checkpoint_path
 from fewshot.encoders.checkpoint import Checkpoint
 from fewshot.encoders.encoder import Encoder, build_network
-from fewshot.hardware import pick_floats
+from fewshot.encoders.registry import checkpoint_path
+from fewshot.evaluation.calibrating import calibrate
+from fewshot.runtime.precision import pick_floats
 from fewshot.splits import read_dataset
-from fewshot.storage import home
-from fewshot.training import store
+from fewshot.storage.places import home
+from fewshot.training import images as store
 from fewshot.training.adaptation import Adaptation
 from fewshot.training.classes import divide, thin
 from fewshot.training.learner import Learner, Lesson
@@ -24,7 +24,7 @@ from fewshot.training.loop import Loop
 from fewshot.training.recipes import RECIPES
 from fewshot.training.record import Metrics, Reporter, RunFolder
 from fewshot.training.setfeat import MappersOnly, WholeNetwork
-from fewshot.training.settings import Settings, checked, starting_card
+from fewshot.training.settings import RunSettings, checked, starting_card
 from fewshot.training.team import Team, assemble
 
 VALIDATION_SHARE = 0.25  # of the images that a cache has room for
@@ -50,7 +50,7 @@ def train(folder: RunFolder) -> Metrics:
     return report.metrics
 
 
-def train_in_place(settings: Settings) -> None:
+def train_in_place(settings: RunSettings) -> None:
     """For torchrun, which does a job's part itself. The same settings find the same folder, and so resume."""
     settings = checked(replace(settings, data=str(Path(settings.data).absolute())))
     folder = RunFolder(home() / "runs" / hashlib.sha256(repr(settings).encode()).hexdigest()[:16])
@@ -59,7 +59,7 @@ def train_in_place(settings: Settings) -> None:
     shutil.rmtree(folder.path, ignore_errors=True)
 
 
-def prepare(settings: Settings, team: Team, report: Reporter) -> Learner:
+def prepare(settings: RunSettings, team: Team, report: Reporter) -> Learner:
     """The learner, with its images read and its caches filled."""
     folder, metrics = report.folder, report.metrics
     kind = _LEARNERS.get(settings.recipe, WholeNetwork)
@@ -92,7 +92,7 @@ def prepare(settings: Settings, team: Team, report: Reporter) -> Learner:
     return learner
 
 
-def _starting_checkpoint(settings: Settings) -> Checkpoint:
+def _starting_checkpoint(settings: RunSettings) -> Checkpoint:
     if RECIPES[settings.recipe].starts_from != "scratch":
         return Checkpoint.load(checkpoint_path(settings.encoder))
     torch.manual_seed(settings.seed)
@@ -100,7 +100,7 @@ def _starting_checkpoint(settings: Settings) -> Checkpoint:
     return Checkpoint(card, build_network(card).state_dict())
 
 
-def _write_images(settings: Settings, start: Encoder, cached_bytes: int, report: Reporter) -> None:
+def _write_images(settings: RunSettings, start: Encoder, cached_bytes: int, report: Reporter) -> None:
     report.update("Finding the images")
     train, val = divide(read_dataset(settings.data), settings.seed)
     room = int(settings.memory * 1e9 / cached_bytes) if cached_bytes else None

@@ -12,9 +12,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fewshot.encoders.encoder import Encoder, build_network
-from fewshot.encoders.mappers import Mappers
-from fewshot.encoders.setfeat import SetFeat
-from fewshot.matching import scores
+from fewshot.encoders.setfeat.mappers import Mappers
+from fewshot.encoders.setfeat.network import SetFeat
+from fewshot.matching.metrics import scores
 from fewshot.progress import Progress
 from fewshot.training.augment import augment, rotate_half
 from fewshot.training.learner import Learner, Lesson

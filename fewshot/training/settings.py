@@ -7,19 +7,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fewshot.catalog import (
+from fewshot.encoders.registry import (
     DEFAULT_ENCODER,
-    DEFAULT_METRIC,
-    DEFAULT_TOP_M,
     ENCODERS,
-    SET_METRICS,
     UNTRAINED_ENCODERS,
     card_fields,
     checkpoint_path,
     trained_folder,
 )
 from fewshot.errors import InputError
-from fewshot.storage import writing
+from fewshot.matching.names import DEFAULT_METRIC, DEFAULT_TOP_M, SET_METRICS
+from fewshot.storage.files import writing
 from fewshot.training.recipes import RECIPES, Stage, stages_of
 
 if TYPE_CHECKING:
@@ -38,7 +36,7 @@ LIMITS: dict[str, tuple[float, float]] = {
 
 
 @dataclass(frozen=True)
-class Settings:
+class RunSettings:
     """None leaves a choice to the recipe. docs/training.md describes the fields."""
 
     data: str = ""
@@ -108,18 +106,19 @@ def listed_path(name: str) -> Path:
     return trained_folder() / f"{name}.safetensors"
 
 
-def starting_card(settings: Settings) -> "Card":
+def starting_card(settings: RunSettings) -> "Card":
     from fewshot.encoders.checkpoint import Checkpoint
-    from fewshot.encoders.setfeat import new_card
+    from fewshot.encoders.setfeat.network import new_card
 
     if RECIPES[settings.recipe].starts_from == "scratch":
         return new_card(settings.encoder, settings.layout)
     return Checkpoint.load(checkpoint_path(settings.encoder)).card
 
 
-def checked(settings: Settings) -> Settings:
+def checked(settings: RunSettings) -> RunSettings:
     """The settings with their recipe, devices and paths filled in. Raises InputError if they can't work."""
-    from fewshot.hardware import pick_device, pick_dtype
+    from fewshot.runtime.devices import pick_device
+    from fewshot.runtime.precision import pick_dtype
 
     for field, (low, high) in LIMITS.items():
         if (value := getattr(settings, field)) is not None and not low <= value <= high:
@@ -155,7 +154,7 @@ def checked(settings: Settings) -> Settings:
     return replace(settings, out=str(out), encoder=encoder)
 
 
-def _recipe(settings: Settings) -> str:
+def _recipe(settings: RunSettings) -> str:
     name, encoder = settings.recipe, settings.encoder
     if not name:
         name = "tuned" if encoder in ARCHITECTURES else "adapt" if family_of(encoder) == "dinov2" else "finetune"

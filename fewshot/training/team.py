@@ -11,7 +11,7 @@ import torch.distributed as dist
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from fewshot.hardware import pick_device
+from fewshot.runtime.devices import pick_device
 from fewshot.training.settings import under_torchrun
 
 _PATIENCE = timedelta(hours=6)  # the others wait while one decodes a large data set

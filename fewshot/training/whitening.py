@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fewshot.matching import class_means
+from fewshot.matching.metrics import class_means
 
 
 def whitening(sets: list[tuple[Tensor, Tensor]], ridge: float, dim: int) -> tuple[Tensor, Tensor]:

@@ -1,0 +1,32 @@
+"""Naming a photo, and going from it to another page."""
+
+from typing import NoReturn
+
+import streamlit as st
+
+from common import state
+from fewshot.photos.sources import Photo
+from fewshot.tasks.task import Task
+
+
+def short_name(photo: Photo) -> str:
+    """Without the folders, which data sets' photos have in their names."""
+    return photo.name.replace("\\", "/").rpartition("/")[2]
+
+
+def to_saliency(photo: Photo, task: Task | None = None) -> NoReturn:
+    """`task`, if given, is stored and becomes the current one first."""
+    if task:
+        state.adopt(task)
+    st.session_state["saliency_photo"] = photo
+    st.switch_page("saliency/page.py")
+
+
+def to_objects(photo: Photo) -> NoReturn:
+    st.session_state["objects_photo"] = photo.digest
+    st.switch_page("objects/page.py")
+
+
+def to_classify(task: Task) -> NoReturn:
+    state.adopt(task)
+    st.switch_page("classify/page.py")

@@ -1,0 +1,78 @@
+"""The map as a Plotly figure: colour for the class or the mapper, and shape for the role."""
+
+from collections import defaultdict
+
+import numpy as np
+import plotly.graph_objects as go
+
+from common import charts
+from common.text import chart_text
+from fewshot.classifier.report import NONE_OF_THESE
+from fewshot.explain.points import EXAMPLE, MISTAKE, QUERY, Point
+
+_SHAPES = {QUERY: ("circle", 1.0), MISTAKE: ("x", 1.3), EXAMPLE: ("diamond", 1.5)}  # in drawing order
+_GREY = "#888"
+_WEBGL_FROM = 1_500  # points
+_LEGEND_UP_TO = 64  # colours
+_NAMES_UP_TO = 12  # classes, written on the map
+
+
+def draw(points: list[Point], places: np.ndarray, vector_names: list[str], by_mapper: bool) -> go.Figure:
+    """Each point's `customdata` is its index."""
+    groups = [vector_names[point.vector or 0] if by_mapper else point.label for point in points]
+    order = vector_names if by_mapper else sorted(set(groups), key=lambda name: (name == NONE_OF_THESE, name))
+    named = [name for name in order if name != NONE_OF_THESE]
+    colours = {name: charts.colour(index) for index, name in enumerate(named)} | {NONE_OF_THESE: _GREY}
+    flat, listed = places.shape[1] == 2, len(order) <= _LEGEND_UP_TO
+    trace = go.Scatter3d if not flat else go.Scattergl if len(points) > _WEBGL_FROM else go.Scatter
+    size = (12 if len(points) <= 100 else 8 if len(points) <= 1_000 else 5) * (1 if flat else 0.6)
+    members = defaultdict(list)
+    for index, (point, group) in enumerate(zip(points, groups, strict=True)):
+        members[point.role, group if listed else ""].append(index)
+
+    def add(indices: list[int], role: str, colour: object, **options: object) -> None:
+        symbol, scale = _SHAPES[role]
+        scale *= 0.5 if symbol == "x" and not flat else 1  # Plotly draws a 3-D cross twice as large
+        edge = {"width": 1 if role == EXAMPLE else 0, "color": "#222"}
+        axes = dict(zip("xyz", places[indices].T.tolist() if indices else [[None]] * places.shape[1], strict=False))
+        marker = {"symbol": symbol, "size": size * scale if indices else 9, "color": colour, "line": edge}
+        traces.append(trace(**axes, mode="markers", marker=marker, **options))
+
+    traces: list[object] = []
+    for role in _SHAPES:
+        for (own_role, group), indices in members.items():
+            if own_role == role:
+                colour = colours[group] if listed else [colours[groups[index]] for index in indices]
+                hover = [_hover(points[index], vector_names) for index in indices]
+                shared = {"legendgroup": f"group {group}", "showlegend": False, "hoverinfo": "text"}
+                add(indices, role, colour, customdata=indices, hovertext=hover, **shared)
+    for role in (EXAMPLE, QUERY, MISTAKE):
+        add([], role, _GREY, name=role, legend="legend2")
+    for group in order * listed:
+        add([], QUERY, colours[group], name=chart_text(group[:24]), legendgroup=f"group {group}")
+
+    figure, few = go.Figure(traces), len(order) <= _NAMES_UP_TO
+    if flat and few and not by_mapper:
+        for group in named:
+            own = places[np.array(groups) == group]
+            core = own[np.argsort(np.linalg.norm(own - np.median(own, 0), axis=1))[: len(own) // 2 + 1]]  # no strays
+            x, y = float(core[:, 0].mean()), float(core[:, 1].max())
+            figure.add_annotation(x=x, y=y, text=chart_text(group[:24]), showarrow=False, yshift=18)
+    bare = {"showticklabels": False, "title": "", "zeroline": False}
+    return figure.update_layout(
+        height=560 if few else 760,
+        margin=charts.MARGIN | {"t": 40},
+        xaxis=bare | {"showgrid": False},
+        yaxis=bare | {"showgrid": False, "scaleanchor": "x"},
+        scene={f"{axis}axis": bare for axis in "xyz"},
+        legend={"tracegroupgap": 0, "orientation": "h", "y": 0, "yanchor": "top", "font_size": 12 if few else 11},
+        modebar={"orientation": "v"},
+        legend2={"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "itemclick": False, "itemdoubleclick": False},
+    )
+
+
+def _hover(point: Point, vector_names: list[str]) -> str:
+    lines = [point.item.photo.name[-60:], f"{point.role}: {point.label}"]
+    lines += [f"Taken for {point.given}"] * (point.role == MISTAKE)
+    lines += [] if point.vector is None else [vector_names[point.vector]]
+    return "<br>".join(map(chart_text, lines))

@@ -1,0 +1,192 @@
+"""The Map page: what is laid out, and the photos behind the points that are selected."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import streamlit as st
+
+from common import data_picker, links, models, pictures, state
+from common.text import count, plain
+from fewshot.classifier.report import NONE_OF_THESE
+from fewshot.explain import MAX_POINTS
+from fewshot.matching.names import DEFAULT_METRIC, SET_METRICS
+from fewshot.tasks.task import Task
+
+if TYPE_CHECKING:
+    from streamlit.delta_generator import DeltaGenerator
+
+    from fewshot.classifier.estimator import Classifier
+    from fewshot.explain.points import Point, Points
+
+IMAGES, MAPPERS, VERTICES = "Images", "Mappers", "Vertices"
+
+_FIRST_POINTS = 1_500  # laid out in a few seconds
+_KINDS = {
+    IMAGES: "A point is a photo, placed by its {metric} distance from every other.",
+    MAPPERS: "A point is one *mapper*'s view of a photo. Colours mix where the mappers see the same things.",
+    VERTICES: "A point is a *simplex vertex*: one of the one to three objects that are found in a photo.",
+}
+_LAYOUTS = {
+    "t-SNE": "*t-SNE* keeps neighbours together; the gaps between groups mean little.",
+    "PCA": "*PCA* shows the directions in which the points differ most.",
+}
+
+
+def show(head: "DeltaGenerator") -> None:
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        sources = st.container(width="content")
+        kind = _choice("Points", list(_KINDS))
+        layout, dims = _choice("Layout", list(_LAYOUTS)), int(_choice("View", ["2-D", "3-D"])[0])
+    picked = data_picker.pick("map", with_task=True, switch=sources)
+    with head.popover("More settings", icon=":material/tune:"):
+        perplexity = st.slider("Perplexity", 2, 100, 30, help="About how many neighbours t-SNE keeps close.")
+        seed = st.number_input("Seed", 0, 2**32 - 1, 0, help="The same seed gives the same layout.")
+        note = "Beyond this, photos are taken from each class in turn. The time grows with the square of the number."
+        most = st.number_input("Points, at most", 20, MAX_POINTS, _FIRST_POINTS, 500, help=note)
+    if picked is None:
+        return
+    metric = state.task().settings.metric
+    if kind != IMAGES:
+        metric = "simplex" if kind == VERTICES else metric if metric in SET_METRICS else DEFAULT_METRIC
+    own = picked.source == data_picker.TASK
+    task, model = _task_and_model(None if own else picked, metric)
+
+    from fewshot.explain import points, projection
+    from map.figure import draw
+
+    asked = model, kind, most, [(item.photo.key, item.photo.name, item.label) for item in task.queries]
+    with models.progress_bar("Reading the photos") as progress:
+        found = models.remember(
+            "points", asked, lambda: points.task_points(model, task, kind != IMAGES, progress, most)
+        )
+    shape = layout, dims, perplexity, seed
+    with st.spinner("Laying out the map…"):
+        places = models.remember("places", (asked, shape), lambda: projection.layout(found.distances, *shape))
+    data_picker.show_problems(found.problems)
+    hint = ": see **More settings**" * (most < MAX_POINTS)
+    limit = f" {count(found.left_out, 'photo')} left out{hint}." * bool(found.left_out)
+    st.caption(f"{count(len(found.points), 'point')}.{limit} {_KINDS[kind].format(metric=metric)} {_LAYOUTS[layout]}")
+    names = {MAPPERS: model.method_.encoder.mapper_names, VERTICES: ["Object 1", "Object 2", "Object 3"]}.get(kind, [])
+    figure = models.remember("figure", (asked, shape), lambda: draw(found.points, places, names, kind == MAPPERS))
+    _explore(figure, found, names, dims, None if own else task)
+
+
+def _choice(label: str, options: list[str]) -> str:
+    return st.segmented_control(
+        label, options, default=options[0], required=True, key=f"map_{label}", persist_state="session"
+    )
+
+
+def _task_and_model(picked: data_picker.Picked | None, metric: str) -> "tuple[Task, Classifier]":
+    """The current task or, for a data set, one made from it."""
+    if picked is None:
+        return state.task(), models.classifier(metric)
+    encoder = models.encoder()
+    task, source = _data_task(picked)
+    asked = source, task.settings, encoder, metric
+
+    from fewshot.classifier.estimator import Classifier
+
+    with models.progress_bar("Reading the examples") as progress:
+        return task, models.remember(
+            "map_model", asked, lambda: Classifier.from_task(task, encoder, progress, metric=metric)
+        )
+
+
+def _data_task(picked: data_picker.Picked) -> tuple[Task, object]:
+    from fewshot.evaluation.plan import usable
+    from fewshot.explain.points import as_task, spread
+
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        most = st.number_input("Images, at most", 2, MAX_POINTS, 500, 100, width=150)
+        shot = st.number_input(
+            "Examples a class", 1, 100, 1, width=150, help="Each class's first. The rest are queries."
+        )
+        part, data = data_picker.choose_part(picked, "map")
+    with models.progress_bar("Checking the images") as progress:
+        sample = data.take(spread(data.labels, most))
+        checked = models.remember("map_data", (picked.key, part, most), lambda: usable(sample, progress))
+    data_picker.show_problems(checked.problems)
+    return replace(as_task(checked, shot), settings=state.task().settings), (picked.key, part, most, shot)
+
+
+@st.fragment
+def _explore(figure: object, found: "Points", names: list[str], dims: int, task: Task | None) -> None:
+    """Only this reruns on a selection, with the same figure, so the layout and the zoom stay."""
+    left, right = st.columns([2.3, 1], gap="medium")
+    with left:
+        event = st.plotly_chart(
+            figure,
+            on_select="rerun",
+            key="map",
+            config={"displayModeBar": True, "displaylogo": False, "scrollZoom": True},
+            alt="A map of the photos",
+        )
+    chosen = [point["customdata"] for point in event.selection.points if "customdata" in point]
+    chosen = [
+        index for index in (one[0] if isinstance(one, list) else one for one in chosen) if index < len(found.points)
+    ]
+    with right, st.container(key="selection"):
+        if not chosen:
+            how = "Click a point, or lasso several with the chart's toolbar" if dims == 2 else "Drag to turn the map"
+            st.caption(f"{how}. Hover for a photo's name.")
+            mistakes = [index for index, point in enumerate(found.points) if point.role == "Mistake"]
+            chosen = [_find(found, names, mistakes[0] if mistakes else len(found.points) - 1)]
+        if len(chosen) == 1:
+            _one(found, chosen[0], names, task)
+        else:
+            _several(found, chosen, names, task)
+
+
+def _find(found: "Points", names: list[str], first: int) -> int:
+    def describe(index: int) -> str:
+        point = found.points[index]
+        return f"{links.short_name(point.item.photo)} ({_role(point, names)}) #{index + 1}"
+
+    return st.selectbox("Or find a photo", range(len(found.points)), first, describe)
+
+
+def _role(point: "Point", names: list[str]) -> str:
+    verdict = {"Example": f"Example of {point.label}", "Mistake": f"Mistake: {point.label}, taken for {point.given}"}
+    vector = "" if point.vector is None else f"{names[point.vector]} · "
+    return vector + verdict.get(point.role, point.given if point.given == NONE_OF_THESE else f"Labelled {point.given}")
+
+
+def _one(found: "Points", index: int, names: list[str], task: Task | None) -> None:
+    point = found.points[index]
+    st.markdown(f"**{plain(_role(point, names))}**")
+    left, right = st.columns(2, wrap=False)
+    with left:
+        pictures.show(point.item.photo)
+    with right, st.container(gap="xsmall"):
+        st.caption(plain(links.short_name(point.item.photo)), help=plain(point.item.photo.name))
+        _saliency_button(point, index, task)
+    st.markdown("**Its nearest neighbours**", help="By the true distance, which the layout only approximates.")
+    grid = st.grid(min_column_width=80, gap="xsmall")
+    for other, distance in found.neighbours(index, 6):
+        with grid.container(gap=None):
+            pictures.show(found.points[other].item.photo)
+            st.caption(f"{distance:.2f} {plain(found.points[other].label)}", wrap=False)
+
+
+def _several(found: "Points", chosen: list[int], names: list[str], task: Task | None) -> None:
+    chosen = list({found.points[index].item: index for index in chosen}.values())
+    st.markdown(f"**{count(len(chosen), 'photo')} selected**")
+    grid = st.grid(min_column_width=80, gap="xsmall")
+    for index in pictures.page_of(chosen, "map_selection_page", 9):
+        with grid.container(gap=None):
+            pictures.show(found.points[index].item.photo)
+            st.caption(plain(found.points[index].label), wrap=False)
+            if st.button("Open", key=f"point_{index}", type="tertiary"):
+                _opened(found, index, names, task)
+
+
+@st.dialog("Photo", width="small")
+def _opened(found: "Points", index: int, names: list[str], task: Task | None) -> None:
+    _one(found, index, names, task)
+
+
+def _saliency_button(point: "Point", index: int, task: Task | None) -> None:
+    note = "Opens a new task with this data's examples and this photo." if task else None
+    if st.button("Saliency", key=f"saliency_{index}", icon=":material/blur_on:", help=note):
+        links.to_saliency(point.item.photo, task and replace(task, queries=[point.item] * (point.role != "Example")))

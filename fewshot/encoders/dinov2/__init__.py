@@ -1,0 +1,1 @@
+"""Window tokens on DINOv2."""

@@ -1,0 +1,1 @@
+"""The SetFeat paper's networks."""

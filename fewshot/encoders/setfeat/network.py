@@ -1,0 +1,96 @@
+"""SetFeat (Afrasiyabi et al., CVPR 2022): four blocks, with mappers reading each block's output.
+
+A network with no mappers is a single-vector baseline: the mean over the last block's positions.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from fewshot.encoders.checkpoint import Card, preprocessing
+from fewshot.encoders.network import Network
+from fewshot.encoders.setfeat.blocks import Foldable, PlainBlock, ResidualBlock
+from fewshot.encoders.setfeat.mappers import ConvMappers, LinearMappers, Mappers
+from fewshot.errors import InputError
+from fewshot.runtime.int8 import Int8Conv
+
+PAPER_LAYOUT = (1, 2, 3, 4)
+MAX_MAPPERS = 64
+
+# name: channels, block, mapper
+ARCHITECTURES = {
+    "setfeat4-64": ((64, 64, 64, 64), "plain", "linear"),
+    "setfeat4-512": ((96, 128, 160, 200), "plain", "convolutional"),
+    "setfeat12": ((128, 150, 180, 512), "residual", "convolutional"),
+    "setfeat12-star": ((128, 150, 196, 480), "residual", "convolutional"),
+    "conv4-64": ((64, 64, 64, 64), "plain", None),
+    "conv4-512": ((96, 128, 256, 512), "plain", None),
+    "resnet12": ((64, 160, 320, 640), "residual", None),
+}
+
+
+def new_card(name: str, layout: Sequence[int] | None = None) -> Card:
+    """The card of an untrained network. `layout` is the number of mappers after each block."""
+    if name not in ARCHITECTURES:
+        raise InputError(f"There is no architecture {name!r}. Choose from: {', '.join(ARCHITECTURES)}.")
+    channels, block, mapper = ARCHITECTURES[name]
+    if mapper is None and layout is not None:
+        raise InputError(f"{name} gives a single vector, so it has no mapper layout.")
+    layout = list(layout or (PAPER_LAYOUT if mapper else (0, 0, 0, 0)))
+    if mapper and (len(layout) != 4 or min(layout) < 0 or not 1 <= sum(layout) <= MAX_MAPPERS):
+        raise InputError(f"A layout is four counts that add up to 1 to {MAX_MAPPERS} mappers, not {layout}.")
+    architecture: dict[str, Any] = {"channels": list(channels), "block": block, "mapper": mapper, "layout": layout}
+    return Card(name, {"family": "setfeat", **architecture}, preprocessing(84))
+
+
+class SetFeat(Network):
+    def __init__(self, channels: Sequence[int], block: str, mapper: str | None, layout: Sequence[int]) -> None:
+        super().__init__()
+        self.dim = channels[-1]
+        make_block = {"plain": PlainBlock, "residual": ResidualBlock}[block]
+        self.blocks = nn.ModuleList(map(make_block, (3, *channels), channels))
+
+        def make_mappers(count: int, width: int) -> Mappers:
+            if mapper == "linear":
+                return LinearMappers(count, width, self.dim)
+            return ConvMappers(count, width, self.dim, residual=block == "residual")
+
+        self.mappers = nn.ModuleDict({str(b): make_mappers(n, channels[b]) for b, n in enumerate(layout) if n})
+        self.mapper_blocks = [b for b, count in enumerate(layout) for _ in range(count)] or [len(channels) - 1]
+        names = [f"Block {b + 1}, mapper {m + 1}" for b, count in enumerate(layout) for m in range(count)]
+        self.mapper_names = names or ["Whole image"]
+
+    def trunk(self, pixels: Tensor) -> list[Tensor]:
+        """Each block's output, as far as the last one that is read."""
+        maps = [pixels.contiguous(memory_format=torch.channels_last)]
+        for block in list(self.blocks)[: self.mapper_blocks[-1] + 1]:
+            maps.append(block(maps[-1]))
+        return maps[1:]
+
+    def read(self, maps: Sequence[Tensor]) -> Tensor:
+        if not self.mappers:
+            return maps[-1].mean((2, 3))[:, None]
+        return torch.cat([mappers(maps[int(b)]) for b, mappers in self.mappers.items()], 1)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self.read(self.trunk(pixels))
+
+    def attention(self, pixels: Tensor) -> list[Tensor]:
+        maps = self.trunk(pixels)
+        if not self.mappers:
+            last = maps[-1][:, 0].float()
+            return [torch.full_like(last, 1 / last[0].numel())]
+        groups = [(int(b), group) for b, group in self.mappers.items() if isinstance(group, Mappers)]
+        return [one for b, group in groups for one in group.attention(maps[b]).unbind(1)]
+
+    def prepare(self, dtype: torch.dtype, int8: bool = False) -> None:
+        for module in list(self.modules()):
+            if isinstance(module, Foldable):
+                module.fold()
+        for block in self.blocks if int8 else ():
+            for name, conv in block.named_children():
+                if isinstance(conv, nn.Conv2d) and conv.kernel_size == (3, 3) and conv.in_channels > 3:
+                    setattr(block, name, Int8Conv(conv))
+        self.to(dtype).to(memory_format=torch.channels_last)

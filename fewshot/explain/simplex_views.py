@@ -1,0 +1,76 @@
+"""A photo's crops and objects set against a task's classes."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from fewshot.classifier.estimator import Classifier
+from fewshot.data.labelled import ranks_in_class
+from fewshot.photos.sources import Source
+from fewshot.simplex.crops import encode_crops, working_copy
+from fewshot.simplex.metrics import CropMethod
+from fewshot.simplex.objects import Scene, find_scene
+from fewshot.simplex.solver import MAX_VERTICES
+from fewshot.tasks.task import Task
+
+_NEARBY_CLASSES, _NEARBY_EXAMPLES = 6, 3
+
+
+class Plane(NamedTuple):
+    """Points on the plane through three class centres, as in the paper's Figure 2."""
+
+    labels: list[str]
+    centres: Tensor  # [3, 2]
+    crops: Tensor  # [crops, 2]
+    vertices: Tensor  # [objects, 2]
+
+
+class Pairing(NamedTuple):
+    """Which object of a query is closest to which object of an example."""
+
+    query: Scene
+    query_object: int
+    example: Scene
+    example_object: int
+
+
+def _method(model: Classifier) -> CropMethod:
+    assert isinstance(model.method_, CropMethod), "needs a classifier fitted with simplex or crop-mean"
+    return model.method_
+
+
+def _nearby_examples(model: Classifier, task: Task, image: Source) -> Task:
+    """The task with a few examples of the image's likeliest classes, since the crops of all would take long."""
+    order = (-model.decision_function([image])[0]).argsort(kind="stable")
+    likely = set(model.classes_[order[:_NEARBY_CLASSES]].tolist())
+    ranked = zip(task.examples, ranks_in_class(item.label for item in task.examples), strict=True)
+    return replace(task, examples=[item for item, rank in ranked if item.label in likely and rank < _NEARBY_EXAMPLES])
+
+
+def class_plane(fitted: Classifier, task: Task, image: Source, scene: Scene) -> Plane:
+    """For the three classes that are nearest to any crop. `fitted` is the task's classifier."""
+    model = Classifier.from_task(_nearby_examples(fitted, task, image), fitted.method_.encoder, metric="crop-mean")
+    method = _method(model)
+    features = encode_crops(method.encoder, [working_copy(method.encoder, image)], method.settings)[0].features
+    crops, vertices, centres = (
+        F.normalize(model.matcher_.place(points[:, None])[:, 0], dim=-1)
+        for points in (features, torch.stack([one.vertex for one in scene.objects]), model.matcher_.unplaced[:, 0])
+    )
+    nearest = (crops @ centres.T).amax(0).topk(3).indices
+    centres = centres[nearest]
+    axes = torch.linalg.qr((centres[1:] - centres[0]).T).Q
+    places = ((points - centres.mean(0)) @ axes for points in (centres, crops, vertices))
+    return Plane(model.classes_[nearest].tolist(), *places)
+
+
+def pair_objects(model: Classifier, query: Source, example: Source) -> Pairing:
+    """`model` is fitted with simplex."""
+    method = _method(model)
+    one, other = (find_scene(method.encoder, image, method.settings) for image in (query, example))
+    cosines = model.matcher_.against(method.vectors(other)[None]).similarities(method.vectors(one)[None])[0, 0]
+    cosines = cosines[-MAX_VERTICES:, -MAX_VERTICES:][: len(one.objects), : len(other.objects)]
+    row, column = divmod(int(cosines.argmax()), len(other.objects))
+    return Pairing(one, row, other, column)

@@ -1,0 +1,1 @@
+"""The set metrics, batched and differentiable."""

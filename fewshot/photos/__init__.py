@@ -1,0 +1,1 @@
+"""A photo's source and digest, its decoding, and its thumbnails."""

@@ -1,0 +1,1 @@
+"""Devices, number types, threads and kernels."""

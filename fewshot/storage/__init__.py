@@ -1,0 +1,1 @@
+"""Where files live, how they are written whole, and what their formats share."""

@@ -1,0 +1,19 @@
+"""The sample tasks."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from fewshot.data.finding import find_photos
+from fewshot.tasks.task import Task
+
+SAMPLES_FOLDER = Path(__file__).parents[1] / "samples"
+SAMPLES = {"things": "Sample: six kinds of thing", "two-objects": "Sample: two objects in each example"}
+
+
+def sample_task(name: str = "things") -> Task:
+    task = Task(SAMPLES[name])
+    for role, add in (("examples", task.add_examples), ("queries", task.add_queries)):
+        found = find_photos([SAMPLES_FOLDER / name / role])
+        add([replace(p, name=place[-1]) for p, place in zip(found.photos, found.places, strict=True)], found.labels())
+    task.queries.sort(key=lambda item: item.photo.digest)  # mixed, as a user's would be
+    return task
