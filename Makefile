@@ -16,13 +16,21 @@ lint: .venv/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
+# A .venv that is half made, or that an older Python made, is made again.
+RECENT := -c 'import sys, pip; sys.exit(sys.version_info < (3, 11))'
+ifneq ($(shell $(BIN)/python $(RECENT) 2>/dev/null && echo sound),sound)
+.PHONY: .venv/pyvenv.cfg
+endif
 
-.venv/.installed: pyproject.toml | $(BIN)/python
+.venv/pyvenv.cfg:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "This needs Python 3.11 or newer. Name one, as in: make run PYTHON=python3.12" >&2; exit 1; }
+	$(PYTHON) -m venv --clear .venv
+
+.venv/.installed: pyproject.toml .venv/pyvenv.cfg
 	$(BIN)/python -m pip install -r requirements.txt
 	touch $@
 
-.venv/.installed-dev: pyproject.toml | $(BIN)/python
+.venv/.installed-dev: pyproject.toml .venv/pyvenv.cfg
 	$(BIN)/python -m pip install -e '.[dev]'
 	touch $@ .venv/.installed

@@ -1,11 +1,14 @@
 """Fewshot Explorer: streamlit run app/main.py"""
 
+import warnings
+
 import streamlit as st
 
-from common import sidebar, state, text
+from common import bar, sidebar, text, uploads
 from fewshot.errors import FewshotError
 
-st.set_page_config("Fewshot Explorer", ":material/image_search:", layout="wide", initial_sidebar_state=276)
+st.set_page_config("Fewshot Explorer", ":material/image_search:", layout="wide", initial_sidebar_state=264)
+warnings.filterwarnings("ignore", module="PIL")  # users can do nothing about a camera's odd metadata
 
 page = st.navigation(
     [
@@ -19,9 +22,10 @@ page = st.navigation(
     position="top",
 )
 try:
-    state.restore()
     sidebar.show()
-    text.show_notes()
+    st.session_state["banner"] = st.container()
+    uploads.take_in()
+    bar.show()
     page.run()
 except FewshotError as error:
     text.show_error(error)

@@ -3,7 +3,7 @@
 import argparse
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -16,13 +16,11 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
-from fewshot.classifier.verdicts import Judge
-from fewshot.encoders.method import Method
 from fewshot.photos.sources import Photo, as_photo
 from fewshot.storage.cache import FEATURES, cache_key
 
 SUITE = ("miniimagenet", "cub", "grocery", "caltech", "omniglot", "dtd")
-OTHER_DOMAINS = ("cifar", "neu", "tiles", "wbc")
+OTHER_DOMAINS = ("cifar", "neu", "tiles", "wbc", "tints", "catalogue")
 
 
 def arguments(description: str | None) -> argparse.ArgumentParser:
@@ -31,11 +29,22 @@ def arguments(description: str | None) -> argparse.ArgumentParser:
     return parser
 
 
-def load_part(data: Path, name: str, part: str, per_class: int | None = 60) -> tuple[list[Photo], Tensor]:
-    """Each class's first images, and their classes counted from 0."""
-    classes = [sorted(folder.iterdir())[:per_class] for folder in sorted((data / name / part).iterdir())]
-    labels = [label for label, files in enumerate(classes) for _ in files]
-    return [as_photo(file) for files in classes for file in files], torch.tensor(labels)
+def load_part(
+    data: Path, name: str, part: str, per_class: int | None = 60, classes: int | None = None
+) -> tuple[list[Photo], Tensor]:
+    """The first classes' first images, and their classes counted from 0."""
+    members = [sorted(folder.iterdir())[:per_class] for folder in sorted((data / name / part).iterdir())[:classes]]
+    labels = [label for label, files in enumerate(members) for _ in files]
+    return [as_photo(file) for files in members for file in files], torch.tensor(labels)
+
+
+def class_names(data: Path, name: str, part: str) -> list[str]:
+    """A class's name is its folder's, or ImageNet's first for it."""
+    folders = [folder.name for folder in sorted((data / name / part).iterdir())]
+    if name != "miniimagenet":
+        return folders
+    names = timm.data.ImageNetInfo()
+    return [names.label_name_to_description(folder).split(",")[0] for folder in folders]
 
 
 def present(data: Path, names: Iterable[str], part: str) -> list[str]:
@@ -62,15 +71,15 @@ def run_baseline(images: Sequence[Image.Image | str | Path]) -> Tensor:
 
 def baseline_features(photos: Sequence[Photo]) -> Tensor:
     """The baseline's vectors as sets of one, [images, 1, 384], through the feature cache."""
-    keys = [cache_key("baseline", photo.key) for photo in photos]
+    keys = [cache_key(photo.digest, "baseline") for photo in photos]
     found = FEATURES.get(keys)
     todo = [(key, photo.name) for key, photo in zip(keys, photos, strict=True) if key not in found]
     for start in range(0, len(todo), 64):
         names, paths = zip(*todo[start : start + 64], strict=True)
-        fresh = {key: row.clone() for key, row in zip(names, run_baseline(paths), strict=True)}
+        fresh = {key: row.numpy().copy() for key, row in zip(names, run_baseline(paths), strict=True)}
         FEATURES.put(fresh)
         found |= fresh
-    return torch.stack([found[key] for key in keys])[:, None]
+    return torch.from_numpy(np.stack([found[key] for key in keys]))[:, None]
 
 
 def baseline_accuracies(photos: Sequence[Photo], episodes: Tensor, shot: int) -> Tensor:
@@ -82,13 +91,6 @@ def baseline_accuracies(photos: Sequence[Photo], episodes: Tensor, shot: int) ->
             ((features[batch[..., shot:]] @ centres[:, None].mT).argmax(-1) == truth).float().mean((1, 2))
         )
     return torch.cat(accuracies)
-
-
-def judged_episodes(method: Method, features: Tensor, episodes: Tensor, shot: int) -> Iterator[tuple[Judge, Tensor]]:
-    """A few episodes at a time: the classifier's judge of their examples, and their queries' features."""
-    labels = torch.arange(episodes.shape[1]).repeat_interleave(shot)
-    for batch in episodes.split(max(1, 640 // episodes[0].numel())):
-        yield Judge(method, features[batch[..., :shot].flatten(1)], labels), features[batch[..., shot:].flatten(1)]
 
 
 def seconds(work: Callable[[], object], repeats: int = 1) -> float:

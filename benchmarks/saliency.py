@@ -14,9 +14,10 @@ import fewshot
 from benchmarks.common import arguments, header, load_part, row, seconds
 from fewshot.encoders.encoder import Encoder
 from fewshot.explain.attribution import blurred
-from fewshot.explain.saliency import Match, default_technique, term_maps
+from fewshot.explain.saliency import term_maps
 from fewshot.explain.techniques import TECHNIQUES
 from fewshot.matching.matcher import Matcher
+from fewshot.matching.terms import Match
 from fewshot.photos.sources import Photo
 from fewshot.runtime.precision import pick_floats
 
@@ -110,7 +111,7 @@ def main() -> None:
     parser.add_argument("--techniques", nargs="+", choices=[*TECHNIQUES, "all"])
     options = parser.parse_args()
     encoder = fewshot.load_encoder(options.encoder)
-    techniques = options.techniques or [default_technique(encoder)]
+    techniques = options.techniques or [encoder.network.technique]
     techniques = list(TECHNIQUES) if "all" in techniques else techniques
     if "faithfulness" in options.measures:
         faithfulness(encoder, options.data, options.part, options.photos, techniques, options.mappers)

@@ -18,7 +18,7 @@ from playwright.sync_api import Browser, Page
 from benchmarks.browser import Server, chromium, settle, upload
 from benchmarks.common import Peak, arguments, header, phone_photos, row
 from fewshot import InputError, load_image
-from fewshot.data.finding import MAX_ZIP_FILES, open_zip
+from fewshot.data.zips import MAX_ZIP_FILES, Archive
 from fewshot.photos.sources import MAX_BYTES, as_photo
 from fewshot.tasks import store as task_store
 from fewshot.tasks.task import MAX_IMAGES, Task
@@ -51,7 +51,7 @@ def crowd(browser: Browser, server: Server, data: Path) -> None:
         page.get_by_role("heading", name="Saliency", level=1).wait_for()
         settle(page)
     tracebacks = sum(page.get_by_test_id("stException").count() for page in pages)
-    whole = sum(one.images == 45 for one in task_store.list_tasks())
+    whole = sum(one.task is not None and one.task.photo_count() == 45 for one in task_store.list_tasks())
     outcome = f"{time.perf_counter() - start:.0f} s, {tracebacks} tracebacks, {whole} of 8 tasks whole"
     row(
         "eight browsers add ten photos and open Saliency",
@@ -94,7 +94,7 @@ def limits(scratch: Path) -> None:
     cases: dict[str, Callable[[], object]] = {
         "400 megapixels": lambda: load_image(scratch / "pixels.png"),
         "a 1 GB image": lambda: load_image(scratch / "bytes.jpg"),
-        "300,000 files in a zip": lambda: open_zip("many.zip", many),
+        "300,000 files in a zip": lambda: Archive("many.zip", many.getvalue()),
         "20,001 photos in a task": lambda: Task("").add_queries(photos),
     }
     allowed = resource.getrlimit(resource.RLIMIT_AS)

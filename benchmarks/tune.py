@@ -7,28 +7,31 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from benchmarks.common import OTHER_DOMAINS, SUITE, arguments, load_part, present
+from benchmarks.common import SUITE, arguments, class_names, load_part, present
+from fewshot.classifier.confidence import TABLES
+from fewshot.classifier.naming import sentence
 from fewshot.encoders.encoder import Encoder
 from fewshot.encoders.loading import load_encoder
 from fewshot.encoders.method import Method
-from fewshot.encoders.registry import checkpoint_path
-from fewshot.evaluation.calibrating import fit_calibration
+from fewshot.encoders.registry import DEFAULT_ENCODER, checkpoint_path
+from fewshot.evaluation.calibrating import LabelledSets, fit_calibrations
 from fewshot.evaluation.drawing import draw_episodes
 from fewshot.evaluation.scoring import episode_accuracies
 from fewshot.matching.names import CROP_METRICS, DEFAULT_METRIC, SET_METRICS
 from fewshot.methods import make_method
-from fewshot.simplex.crops import has_windows
 from fewshot.simplex.objects import error_ratios, stream_scenes
 from fewshot.simplex.settings import SimplexSettings
 
 SINGLE = 0.85  # the share of plain Caltech photos that should get one object
+
 # Chosen on the validation classes of the suite and of pairs, and on every other photo of scenes.
 WINDOWS = {"real_crops": False, "overlap": 0.05, "sharpen": True, "whole": True, "mix": 0.6}
+
 REAL_CROPS = {"crops": 48}
 
 
 def simplex_settings(encoder: Encoder, data: Path, per_class: int) -> dict[str, Any]:
-    base: dict[str, Any] = dict(WINDOWS if has_windows(encoder) else REAL_CROPS)
+    base: dict[str, Any] = dict(WINDOWS if encoder.network.reads_regions else REAL_CROPS)
     eager = replace(SimplexSettings(**base), threshold=1, sharpen=False)
     photos, _ = load_part(data, "caltech", "val", per_class)
     scenes = [scene for scene in stream_scenes(encoder, photos, eager) if not isinstance(scene, Exception)]
@@ -44,26 +47,31 @@ def accuracy(method: Method, features: Tensor, labels: Tensor) -> float:
 
 def main() -> None:
     parser = arguments(__doc__)
-    parser.add_argument("--encoder", default="dinov2-s")
-    parser.add_argument("--per-class", type=int, default=16, help="images a class, for the set metrics")
+    parser.add_argument("--encoder", default=DEFAULT_ENCODER)
+    parser.add_argument("--per-class", type=int, default=24, help="images a class, for the set metrics")
     parser.add_argument("--crop-per-class", type=int, default=8, help="images a class, for what needs crops")
     parser.add_argument("--calibrate-crops", action="store_true", help="else they borrow concat's calibration")
     options = parser.parse_args()
     encoder = load_encoder(options.encoder)
     encoder.card.tuning["simplex"] = simplex_settings(encoder, options.data, options.crop_per_class)
-    print(encoder.card.tuning["simplex"], flush=True)
-
-    names, table = present(options.data, SUITE + OTHER_DOMAINS, "val"), {}
+    names, tables = present(options.data, SUITE, "val"), {table: dict[str, Any]() for table in TABLES.values()}
     for metric in [*SET_METRICS, *(CROP_METRICS if options.calibrate_crops else ())]:
-        method = make_method(encoder, metric)
-        per_class = options.crop_per_class if metric in CROP_METRICS else options.per_class
-        parts = [load_part(options.data, name, "val", per_class) for name in names]
-        sets = [(method.describe(photos[: 24 * per_class]), labels[: 24 * per_class]) for photos, labels in parts]
-        table[metric] = asdict(fit_calibration(method, sets))
+        method, sets = make_method(encoder, metric), []
+        for name in names:
+            per_class = options.crop_per_class if metric in CROP_METRICS else options.per_class
+            photos, labels = load_part(options.data, name, "val", per_class, 30)
+            sentences = list(map(sentence, class_names(options.data, name, "val")))
+            sets.append(
+                LabelledSets(
+                    method.describe(photos), labels, encoder.read_text(sentences) if method.reads_text else None
+                )
+            )
+        for fitted, calibration in fit_calibrations(method, sets).items():
+            tables[TABLES[fitted]][metric] = asdict(calibration)
         if metric == DEFAULT_METRIC:
-            shares = {name: accuracy(method, *data) for name, data in zip(names, sets, strict=True) if name in SUITE}
+            shares = {name: accuracy(method, *data[:2]) for name, data in zip(names, sets, strict=True)}
             encoder.card.accuracy["validation_sets"] = {"way": 5, "shot": 1, "metric": metric, **shares}
-    encoder.card.tuning["calibration"] = table
+    encoder.card.tuning |= tables
     encoder.checkpoint.save(checkpoint_path(options.encoder))
 
 

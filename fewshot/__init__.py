@@ -15,15 +15,17 @@ if TYPE_CHECKING:
     from fewshot.explain.saliency import mapper_saliency as mapper_saliency
     from fewshot.photos.decoding import load_image as load_image
     from fewshot.photos.sources import crop as crop
+    from fewshot.pile.pile import Pile as Pile
     from fewshot.simplex.objects import find_objects as find_objects
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _MODULES = {
     "Classifier": "classifier.estimator",
     "DownloadError": "errors",
     "FewshotError": "errors",
     "InputError": "errors",
+    "Pile": "pile.pile",
     "crop": "photos.sources",
     "find_objects": "simplex.objects",
     "load_encoder": "encoders.loading",

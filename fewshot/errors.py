@@ -1,4 +1,8 @@
-"""The errors whose messages are written for users."""
+"""The errors whose messages are written for users, and the checks that raise them."""
+
+from collections.abc import Iterable
+from numbers import Integral, Real
+from typing import Any
 
 
 class FewshotError(Exception):
@@ -15,3 +19,15 @@ class DownloadError(FewshotError):
 
 class StorageError(FewshotError, OSError):
     """A file can't be written, as when the disk is full."""
+
+
+def check_number(name: str, value: object, low: float, high: float, whole: bool = False) -> None:
+    """For settings from any source: a file may hold text, null or NaN where a number belongs."""
+    number: Any = value
+    if not isinstance(value, Integral if whole else Real) or not low <= number <= high:
+        raise InputError(f"{name} is a {'whole ' * whole}number from {low:,} to {high:,}, not {value!r}.")
+
+
+def check_choice(name: str, value: object, choices: Iterable[object]) -> None:
+    if value not in (choices := list(choices)):
+        raise InputError(f"There is no {name} {value!r}. Choose from: {', '.join(map(str, choices))}.")

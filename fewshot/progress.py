@@ -1,11 +1,12 @@
 """How long work reports to whoever draws a bar."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
+from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 T = TypeVar("T")
 
-Progress = Callable[[int, int], None]  # done, total
+Progress = Callable[[int, int], None]  # done, and the total or 0 if that isn't known
 
 
 def counted(items: Iterable[T], total: int, progress: Progress | None) -> Iterator[T]:
@@ -13,3 +14,17 @@ def counted(items: Iterable[T], total: int, progress: Progress | None) -> Iterat
         if progress:
             progress(done, total)
         yield item
+
+
+@dataclass
+class Counted(Generic[T]):
+    """Items that are made one at a time, and how many there will be."""
+
+    items: Iterable[T]
+    count: int
+
+    def __iter__(self) -> Iterator[T]:
+        return iter(self.items)
+
+    def __len__(self) -> int:
+        return self.count

@@ -12,7 +12,8 @@ import fewshot
 from fewshot import InputError
 from fewshot.encoders import checkpoint
 from fewshot.encoders.checkpoint import Checkpoint
-from fewshot.encoders.encoder import Encoder, build_network
+from fewshot.encoders.encoder import Encoder
+from fewshot.encoders.network import build_network
 from fewshot.encoders.registry import ENCODERS, UNTRAINED_ENCODERS
 from fewshot.encoders.setfeat.network import new_card
 from fewshot.runtime.int8 import to_levels

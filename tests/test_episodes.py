@@ -17,8 +17,10 @@ from fewshot.errors import InputError
 from fewshot.evaluation import export, findings
 from fewshot.evaluation import scoring as drawing
 from fewshot.evaluation.drawing import draw_episodes
+from fewshot.evaluation.estimates import Estimate
+from fewshot.evaluation.mappers import study_mappers
 from fewshot.evaluation.plan import Plan, usable
-from fewshot.evaluation.run import Episodes, Estimate, Result, evaluate, study_mappers
+from fewshot.evaluation.run import Episodes, Result, evaluate
 from fewshot.evaluation.scoring import episode_accuracies, episode_predictions
 from fewshot.matching.metrics import PAPER_RULE, Rule
 from fewshot.matching.names import SET_METRICS

@@ -7,11 +7,12 @@ from PIL import Image
 
 import fewshot
 from fewshot.encoders.checkpoint import Checkpoint
-from fewshot.encoders.encoder import Encoder, build_network
+from fewshot.encoders.encoder import Encoder
+from fewshot.encoders.network import build_network
 from fewshot.encoders.setfeat.network import new_card
 from fewshot.errors import InputError
 from fewshot.explain import attribution, heatmaps
-from fewshot.explain.saliency import contrast, explain, match_with, term_maps
+from fewshot.explain.saliency import contrast, explain, term_maps
 from fewshot.explain.techniques import TECHNIQUES
 from fewshot.matching.names import SET_METRICS
 from helpers import EXAMPLES, QUERIES, labels_of
@@ -33,7 +34,7 @@ def side_by_side(left, right):
 @pytest.mark.parametrize("metric", SET_METRICS)
 def test_the_terms_add_up_to_the_classifiers_score(dino, metric):
     model = fitted(dino, metric)
-    scores = [match_with(model, BIRD, label).score for label in model.classes_]
+    scores = [model.match(BIRD, label).score for label in model.classes_]
     assert scores == pytest.approx(model.method_.scores(model.matcher_, dino.encode([BIRD]))[0].tolist(), abs=1e-5)
 
 
@@ -56,7 +57,7 @@ def test_every_technique_gives_a_map_per_mapper_in_the_photos_shape(request, mon
 
 
 def test_the_gradient_is_autograds(small):
-    paired = match_with(fitted(small), BIRD, "bird").terms
+    paired = fitted(small).match(BIRD, "bird").terms
     pixels = (small.pixels(BIRD)[None] / 255).requires_grad_()
     paired(small.network(small.normalise(pixels)))[0, 7].backward()
     expected = attribution.blurred(pixels.grad[0].abs().amax(0), attribution.SMOOTHING) * small.size**2
@@ -65,7 +66,7 @@ def test_the_gradient_is_autograds(small):
 
 def test_integrated_gradients_add_up_to_the_terms_rise_from_the_blurred_photo(small, monkeypatch):
     monkeypatch.setattr(attribution, "STEPS", 16)
-    paired, pixels = match_with(fitted(small), BIRD, "bird").terms, small.pixels(BIRD)[None] / 255
+    paired, pixels = fitted(small).match(BIRD, "bird").terms, small.pixels(BIRD)[None] / 255
     sharp, blurred = paired(small.run(torch.cat([pixels, attribution.blurred(pixels)])))
     totals = term_maps(small, BIRD, paired, "integrated-gradients", signed=True).mean((1, 2))
     torch.testing.assert_close(totals, sharp - blurred, atol=0.05, rtol=0.1)

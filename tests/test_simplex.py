@@ -14,8 +14,9 @@ from torchvision.ops import box_iou
 import fewshot
 from benchmarks.gradient_simplex import descend
 from fewshot import Classifier, InputError
+from fewshot.encoders.network import Regions
 from fewshot.explain.simplex_views import pair_objects
-from fewshot.simplex.crops import Crops, crop_boxes
+from fewshot.simplex.crops import crop_boxes
 from fewshot.simplex.metrics import shared_objects
 from fewshot.simplex.objects import fit_scenes
 from fewshot.simplex.settings import SimplexSettings
@@ -73,7 +74,7 @@ def test_the_objective_is_no_higher_than_gradient_descents():
 
 @pytest.mark.parametrize(("k", "noise"), [(1, 0.0), (1, 0.03), (2, 0.06), (3, 0.01)])
 def test_the_elbow_finds_the_planted_number(k, noise):
-    (scene,) = fit_scenes([Crops(planted(5, k, noise)[0][0])], SimplexSettings(crops=120))
+    (scene,) = fit_scenes([Regions(planted(5, k, noise)[0][0])], SimplexSettings(crops=120))
     assert len(scene.objects) == k
     assert sum(one.share for one in scene.objects) == pytest.approx(1)
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from fewshot import splits
 from fewshot.data.lists import Entry, parse_list
 from fewshot.errors import InputError
-from fewshot.splits import read_dataset, read_uploaded
+from fewshot.splits import read_dataset
 
 IMAGES = {f"images/{label}/{label}{n}.jpg": f"{label}{n}".encode() for label in ("ant", "bee") for n in (1, 2)}
 EXPECTED = [(b"ant1", "ant"), (b"ant2", "ant"), (b"bee1", "bee"), (b"bee2", "bee")]

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from fewshot import Classifier, InputError, load_encoder, load_image
 from fewshot.classifier import saved as classifier_file
-from fewshot.classifier.estimator import Answer
+from fewshot.classifier.answers import Answer
 from fewshot.classifier.onnx_export import SNIPPET, to_onnx
 from fewshot.classifier.report import sorted_zip
 from fewshot.encoders.registry import trained_encoders, trained_folder

@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 
 from fewshot import Classifier, InputError
 from fewshot.classifier import estimator as classifier
-from fewshot.classifier.refine import refine
+from fewshot.classifier import refine
 from fewshot.classifier.review import review
 from fewshot.classifier.verdicts import Judge
 from fewshot.encoders.checkpoint import Card, Checkpoint
 from fewshot.encoders.method import Method
 from fewshot.encoders.registry import ENCODERS, checkpoint_path
-from fewshot.evaluation.calibrating import calibrate, fit_calibration
+from fewshot.evaluation.calibrating import calibrate
 from fewshot.evaluation.drawing import draw_episodes
 from fewshot.matching.metrics import Rule
 from fewshot.matching.names import SET_METRICS

@@ -2,20 +2,70 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
 
 import streamlit as st
 from pathvalidate import sanitize_filename
 
-from common import state, text
-from fewshot.classifier.report import COLUMNS, answer_row, sorted_zip
+from common import fitted, state, text
+from fewshot.classifier.report import COLUMNS, csv_row, outcome_record, sorted_zip
 from fewshot.errors import FewshotError
 from fewshot.storage.tables import csv_bytes
 from fewshot.tasks import file as task_file
-from fewshot.tasks.task import Item
+from fewshot.tasks.task import Task
 
-if TYPE_CHECKING:
-    from fewshot.classifier.estimator import Answer, Classifier
+
+def show() -> None:
+    menu = st.popover("Download", icon=":material/download:", key="download", on_change="rerun")
+    if menu.open:
+        with menu:
+            _menu(state.task())
+    if dialog := st.session_state.pop("download_dialog", None):
+        dialog()
+
+
+def _menu(task: Task) -> None:
+    (model, outcomes), stem = fitted.outcomes(), sanitize_filename(task.heading, max_len=80) or "task"
+    examples = model.example_names_ if model else []
+
+    def as_csv() -> bytes:
+        return csv_bytes(COLUMNS, (csv_row(outcome_record(one, examples)) for one in outcomes))
+
+    _offer("Answers as CSV", as_csv, f"{stem}.csv", "table", "A row for each photo, and who labelled it.", not outcomes)
+    about = "A folder for each label, and a table of who labelled what."
+    _offer(
+        "Photos sorted by label",
+        partial(sorted_zip, outcomes, examples),
+        f"{stem}.zip",
+        "folder_zip",
+        about,
+        not outcomes,
+    )
+    slot = st.container()
+    located = st.checkbox(
+        "With the places where the photos were taken", help="Their GPS positions are left out unless you ask."
+    )
+    with slot:
+        about = "All its photos and settings, to open on another machine or give to `fewshot classify`."
+        _offer(
+            "The task as one file",
+            partial(task_file.pack_task, task, located),
+            stem + task_file.SUFFIX,
+            "package_2",
+            about,
+        )
+    for label, icon, dialog in (
+        ("The classifier as ONNX…", "deployed_code", _onnx),
+        ("Serve it over HTTP…", "api", _serve),
+    ):
+        chosen = {"download": False, "download_dialog": dialog}
+        st.button(
+            label,
+            icon=f":material/{icon}:",
+            width="stretch",
+            disabled=not model,
+            on_click=st.session_state.update,
+            args=(chosen,),
+        )
 
 
 def _offer(label: str, make: Callable[[], bytes], name: str, icon: str, help: str, disabled: bool = False) -> None:
@@ -24,28 +74,23 @@ def _offer(label: str, make: Callable[[], bytes], name: str, icon: str, help: st
     )
 
 
-def show(model: "Classifier", pairs: "list[tuple[Item, Answer]]") -> None:
-    task, photos, answers = state.task(), [item.photo for item, _ in pairs], [answer for _, answer in pairs]
-    stem = sanitize_filename(task.title) or "task"
-
-    def as_csv() -> bytes:
-        return csv_bytes(COLUMNS, (answer_row(answer, model.example_names_) for answer in answers))
-
-    with st.popover("Download", icon=":material/download:"):
-        _offer("Answers as CSV", as_csv, f"{stem}.csv", "table", "A row for each photo.", not pairs)
-        in_folders = partial(sorted_zip, photos, answers)
-        _offer("Photos sorted by label", in_folders, f"{stem}.zip", "folder_zip", "A folder for each label.", not pairs)
-        about = "All its photos and settings, to open on another machine or give to `fewshot classify`."
-        _offer("The task as one file", partial(task_file.pack_task, task), stem + task_file.SUFFIX, "package_2", about)
-        if st.button("The classifier as ONNX…", icon=":material/deployed_code:", width="stretch"):
-            _onnx(model)
+@st.dialog("Serve this task", width="medium")
+def _serve() -> None:
+    st.markdown("Other programs can send it photos. Save the task, then start the service beside the file:")
+    st.download_button(
+        "Download task.fewshot", partial(task_file.pack_task, state.task()), "task.fewshot", on_click="ignore"
+    )
+    st.code("fewshot serve task.fewshot --port 8000", "sh")
+    st.code("curl -F files=@photo.jpg http://localhost:8000/classify", "sh")
+    st.caption("It answers each photo on its own, and stores none. The page /docs describes it.")
 
 
 @st.dialog("Export to ONNX", width="medium")
-def _onnx(model: "Classifier") -> None:
+def _onnx() -> None:
     from fewshot.classifier.onnx_export import SNIPPET, to_onnx
 
-    st.markdown("One file with the resizing, the model and your class names inside. It runs without this app:")
+    model = fitted.classifier(one_class=True)
+    st.markdown("One file with the resizing, the model and your classes inside. ONNX Runtime runs it:")
     st.code(SNIPPET)
     if model.refine:
         st.caption("The file answers for one photo at a time, so photos don't learn from each other there.")

@@ -1,119 +1,242 @@
-"""The Classify page's queries and their answers."""
+"""The Classify page's photos as a grid, and what is done to those that are selected."""
 
-from typing import TYPE_CHECKING
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import streamlit as st
 
-from classify import detail, downloads, review
-from common import models, pictures, state, text, uploads
-from common.text import count, percent, plain
-from fewshot.classifier.report import NONE_OF_THESE
-from fewshot.errors import InputError
+from classify import detail, sections
+from classify.sections import Board, Section, hold_still
+from common import components, fitted, pictures, state, teaching, text
+from common.text import count, percent
+from fewshot.classifier.answers import NONE_OF_THESE, Answer, tally
+from fewshot.classifier.report import UNSORTED, Outcome
+from fewshot.photos.decoding import load_image
+from fewshot.photos.thumbnails import problems
+from fewshot.pile.spot_check import spot_check
 from fewshot.tasks.task import Item, Task
 
 if TYPE_CHECKING:
-    from fewshot.classifier.estimator import Answer, Classifier
+    from fewshot.pile.pile import Pile
 
-Pairs = list[tuple[Item, "Answer"]]
-
-_ALL, _UNKNOWN = 0, 1  # filters that no class's name can be mistaken for
-_ORDERS = ("Least certain first", "Most certain first", "Newest first", "By class")
+_TILES = 480  # on the page, until more are asked for
+_EVERY, _BY_CLASS, _BY_LIKENESS = "All photos", "By class", "By likeness"
+_FILTERS: dict[str, Callable[[Outcome], bool]] = {
+    _EVERY: lambda _: True,
+    "Doubtful": lambda one: sections.is_doubtful(one),
+    "Sure": lambda one: not (one.by_person or sections.is_doubtful(one)) and one.label is not None,
+    NONE_OF_THESE: lambda one: one.shown == NONE_OF_THESE,
+    "Labelled by you": lambda one: one.by_person,
+    "Labelled by the model": lambda one: not one.by_person,
+}
 
 
 def show() -> None:
-    task = state.task()
-    with st.container(horizontal=True):
-        st.subheader("2. Photos to classify")
-        source = uploads.source_picker("Add photos", "query_source", label_visibility="collapsed")
-    uploads.intake("queries", "Photos to classify", uploads.add_queries, source)
-    if len(task.filled_classes()) < 2:
-        so_far = f"Only **{plain(task.filled_classes()[0])}** has one so far." if task.examples else ""
-        waiting = f"{count(len(task.queries), 'photo')} will then be classified." if task.queries else ""
-        st.info(f"Add examples of at least two classes. {so_far} {waiting}", icon=":material/info:")
-        return
-    with st.container():  # holds whatever progress bars come and go, so that what follows keeps its place
-        model = models.classifier()
-        pairs = _answered(model)
-    chosen = _toolbar(model, pairs)
-    review.show(model)
-    if not task.queries:
-        st.info("Ready. Drop photos above, and their labels appear here.", icon=":material/check_circle:")
-    grid = st.grid(min_column_width=160, border=True, key="gallery")
-    shown = pictures.page_of(chosen, "query_page", 12)
-    pictures.prefetch([photo for item, answer in shown for photo in (item.photo, task.examples[answer.closest].photo)])
-    for number, (item, answer) in enumerate(shown):
-        with grid.container(gap="xxsmall", key=f"card_{number}"):
-            _card(item, answer, task)
+    task, controls, slot = state.task(), st.container(), st.empty()
+    if not fitted.has_pile():
+        with slot.container():
+            _preview(task.queries)
+    with controls:
+        (pile, rows), (model, outcomes) = fitted.pile(), fitted.outcomes()
+        _unreadable(task, set(rows))
+        grid = _Grid(pile, [task.queries[row] for row in rows], [outcomes[row] for row in rows], model is not None)
+        grid.choose()
+        _summary(model, outcomes)
+    with slot.container():
+        grid.draw()
+    if opened := st.session_state.pop("opened", None):
+        detail.show(opened)
 
 
-def _answered(model: "Classifier") -> Pairs:
-    pairs = []
-    for item, answer in zip(state.task().queries, models.answers(model), strict=True):
-        if isinstance(answer, InputError):
-            text.show_error(answer)
-            st.button("Remove it", key=f"drop_{item.id}", on_click=state.apply, args=(Task.remove, item, "queries"))
-        else:
-            pairs.append((item, answer))
-    return pairs
+def _preview(items: Sequence[Item]) -> None:
+    """The first photos, while all are being looked at."""
+    st.image([pictures.small(item.photo) for item in items[:48]], width=84, output_format="JPEG")
 
 
-def _toolbar(model: "Classifier", pairs: Pairs) -> Pairs:
-    filters: dict[int | str, str] = {_ALL: "All classes", _UNKNOWN: NONE_OF_THESE}
-    filters |= {label: label for label in state.task().filled_classes()}
-    with st.container(horizontal=True, vertical_alignment="center"):
-        only = st.selectbox("Show", filters, format_func=filters.__getitem__, label_visibility="collapsed", width=150)
-        order = st.selectbox(
-            "Order", _ORDERS, label_visibility="collapsed", width=190, key="order", persist_state="session"
+def _unreadable(task: Task, readable: set[int]) -> None:
+    if lost := [item for row, item in enumerate(task.queries) if row not in readable]:
+        for fault in islice(filter(None, problems([item.photo for item in lost], load_image)), 5):
+            text.show_error(fault)
+        remove = (f"Removed {count(len(lost), 'photo')}", Task.remove, lost, "queries")
+        st.button(f"Remove {count(len(lost), 'photo')} that can't be read", on_click=state.apply, args=remove)
+
+
+def _summary(model: object, outcomes: list[Outcome]) -> None:
+    task, parts = state.task(), [count(len(outcomes), "photo")]
+    if mine := sum(one.by_person for one in outcomes):
+        parts.append(f"{mine:,} labelled by you")
+    if model:
+        if doubtful := sum(map(sections.is_doubtful, outcomes)):
+            parts.append(f"{doubtful:,} doubtful")
+        pairs = [
+            (one.answer, item.label) for item, one in zip(task.queries, outcomes, strict=True) if not one.by_person
+        ]
+        # Folders such as 2023 and 2024 are no classes, and say nothing of what is right.
+        truths = [truth for _, truth in pairs]
+        right, known = (
+            tally([answer for answer, _ in pairs], truths, task.classes) if set(truths) & set(task.classes) else (0, 0)
         )
-        downloads.show(model, pairs)
-        with st.popover("Clear", type="tertiary", disabled=not pairs):
-            st.button(f"Remove all {count(len(pairs), 'photo')}", on_click=state.apply, args=(Task.clear_queries,))
-    chosen = [pair for pair in pairs if only in (_ALL, pair[1].label if pair[1].known else _UNKNOWN)]
-    summary = [count(len(pairs), "photo") if only == _ALL else f"{len(chosen):,} of {count(len(pairs), 'photo')}"]
-    if checked := [answer.known and item.label == answer.label for item, answer in chosen if item.label is not None]:
-        summary.append(f"{sum(checked):,} right of the {len(checked):,} whose class is known")
-    with st.container(horizontal=True, vertical_alignment="center"):
-        if taught := state.last_taught():
-            summary.append(f"{plain(taught[0].photo.name)} is now an example of **{plain(taught[1])}**.")
-            st.caption(" · ".join(summary), width="content")
-            st.button(
-                "Undo", on_click=state.apply, args=(Task.unteach, *taught), type="tertiary", icon=":material/undo:"
+        parts += [f"{right:,} right of the {known:,} whose class is known"] * bool(known)
+        if (check := spot_check(task, outcomes)).checked:
+            parts.append(f"spot check: {check.right:,} of {check.checked:,} right")
+    else:
+        parts.append("name a group, type your classes, or go to What next")
+    st.caption(" · ".join(parts), wrap=False)
+
+
+class _Grid:
+    def __init__(self, pile: "Pile", items: list[Item], outcomes: list[Outcome], has_answers: bool) -> None:
+        self.pile, self.items, self.outcomes, self.has_answers = pile, items, outcomes, has_answers
+        self.ids = list(map(sections.photo_id, items))
+        self.places = {id: index for index, id in enumerate(self.ids)}
+        self.copies = defaultdict(list)  # those that a person has told apart get tiles of their own
+        for index, (original, outcome) in enumerate(zip(pile.originals, outcomes, strict=True)):
+            self.copies[original, outcome.taught].append(index)
+
+    def choose(self) -> None:
+        """The controls, and the arrangement that they ask for."""
+        task, held = state.task(), st.session_state.get("board")
+        options: dict[str, Any] = {"label_visibility": "collapsed", "persist_state": "session"}
+        with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+            phrase = st.text_input(
+                "Search", placeholder="Search photos", icon=":material/search:", key="search", width=170, **options
+            ).strip()
+            way = st.selectbox(
+                "Arrange", (_BY_CLASS, _BY_LIKENESS), key="arrange", width=130, disabled=not self.has_answers, **options
             )
-        elif pairs:
-            st.caption(" · ".join([*summary, "Click ✓, or the right class, to make a photo an example."]))
-    if order == "Newest first":
-        return chosen[::-1]
-    if order == "By class":
-        return sorted(chosen, key=lambda pair: (not pair[1].known, pair[1].label, -pair[1].confidence))
-    return sorted(chosen, key=lambda pair: (pair[1].known, pair[1].confidence), reverse=order == "Most certain first")
+            kind = st.selectbox("Show", list(_FILTERS), key="filter", width=140, **options)
+            only = st.selectbox("Class", task.classes, None, placeholder="Any class", key="only", width=130, **options)
+            again = st.empty()
+        asked = state.line(), phrase, way, kind, only, self.pile.encoder
+        if held is None or (held.asked, held.step) != (asked, state.last_step()):
+            among = {
+                index: self.outcomes[index]
+                for index, *_ in self.copies.values()
+                if _FILTERS[kind](self.outcomes[index]) and only in (None, self.outcomes[index].label)
+            }
+            if phrase:
+                found = sections.by_search(self.pile, self.ids, among, phrase)
+            elif self.has_answers and way == _BY_CLASS:
+                found = sections.by_class(self.pile, self.ids, among, task.classes)
+            else:
+                found = sections.by_likeness(self.pile, self.ids, list(among))
+            placed = {id: outcome.shown for id, outcome in zip(self.ids, self.outcomes, strict=True)}
+            held = st.session_state["board"] = Board(asked, state.last_step(), found, placed)
+        self.board: Board = held
+        moved = len(held.placed) - sum(
+            held.placed.get(id) == one.shown for id, one in zip(self.ids, self.outcomes, strict=True)
+        )
+        about = f"{count(moved, 'answer')} changed. Photos keep their places until you press this."
+        again.button(
+            "Sort again",
+            type="primary" if moved else "secondary",
+            disabled=not moved,
+            help=about,
+            on_click=st.session_state.pop,
+            args=("board", None),
+        )
 
+    def draw(self) -> None:
+        if not self.board.sections:
+            st.info("No photo fits. Change the search or the filters.", icon=":material/info:")
+            return
+        sizes = sorted(len(one.ids) for one in self.board.sections)
+        most = max(
+            cap for cap in (4, 8, 16, 24, 48, 96, _TILES) if cap == 4 or sum(min(size, cap) for size in sizes) <= _TILES
+        )
+        data = {"classes": state.task().classes, "hasAnswers": self.has_answers}
+        shown = [self._section(one, most + one.extra) for one in self.board.sections]
+        components.mount(Path(__file__).with_name("grid"), data | {"sections": shown}, self._act)
 
-def _card(item: Item, answer: "Answer", task: Task) -> None:
-    pictures.show(item.photo)
-    truth = f" :red-badge[really {plain(item.label)}]" * (item.label not in (None, answer.label))
-    st.markdown(detail.verdict(answer) + truth)
-    st.caption(plain(item.photo.name), wrap=False)
-    with st.container(gap=None):
-        for label, share in answer.runners_up:
-            st.button(
-                f":small[:gray[{plain(label)} {plain(percent(share))}]]",
-                key=f"teach_{item.id}_{label}",
-                on_click=state.teach,
-                args=(item, label),
-                type="tertiary",
-                size="small",
-                help=f"Correct it: make this an example of {plain(label)}",
+    def _section(self, section: Section, most: int) -> dict[str, Any]:
+        ids = section.ids
+        shown = ids if len(ids) <= most else ids[: most // 4] + ids[most // 4 - most :]  # the surest, and the doubtful
+        here = [id for id in ids if id in self.places]
+        named = {self.outcomes[self.places[id]].taught for id in here}
+        title = str(*named) if section.is_group and len(named) == 1 and None not in named else section.title
+        return {
+            "id": section.id,
+            "title": title,
+            "about": f"{len(self._with_copies(here)):,}",
+            "isGroup": section.is_group,
+            "ids": here,
+            "more": min(len(ids) - len(shown), _TILES),
+            "tiles": [self._tile(id, title if title != section.title else section.label) for id in shown],
+        }
+
+    def _tile(self, id: str, usual: str | None) -> dict[str, Any]:
+        if id not in self.places:
+            return {
+                "id": id,
+                "name": "",
+                "short": "Removed",
+                "title": "Removed",
+                "answer": "",
+                "badge": "",
+                "tone": "gone",
+            }
+        item, outcome = self.items[self.places[id]], self.outcomes[self.places[id]]
+        answer, tone = outcome.answer, ""
+        badge = "" if outcome.shown in (usual, UNSORTED) else str(outcome.shown)
+        share = percent(answer.confidence) if isinstance(answer, Answer) and answer.calibrated and answer.known else ""
+        if outcome.by_person:
+            badge, tone, share = f"✓ {badge}", "person", "labelled by you"
+        elif isinstance(answer, Answer) and item.label in state.task().classes and item.label != outcome.label:
+            badge, tone = f"really {item.label}", "wrong"
+        elif sections.is_doubtful(outcome):
+            badge, tone = f"{share} {badge}", "doubtful"
+        return {
+            "id": id,
+            "src": pictures.url(item.photo),
+            "name": item.photo.name,
+            "short": text.shortened(item.photo.short_name, 15),
+            "title": f"{item.photo.name}: {outcome.shown} {share}",
+            "answer": outcome.shown,
+            "badge": badge,
+            "tone": tone,
+            "copies": len(self._with_copies([id])),
+        }
+
+    def _with_copies(self, ids: Iterable[str]) -> list[int]:
+        places = (self.places[id] for id in ids if id in self.places)
+        return list(
+            dict.fromkeys(
+                copy for at in places for copy in self.copies[self.pile.originals[at], self.outcomes[at].taught]
             )
-    with st.container(
-        horizontal=True, vertical_alignment="center", horizontal_alignment="distribute", wrap=False, gap=None
-    ):
-        closest = task.examples[answer.closest].photo
-        pictures.show(closest, 32)
-        confirm = (
-            f"Confirm it: make this an example of {plain(answer.label)}. On the left is its closest example so far."
         )
-        st.button(
-            "✓", key=f"confirm_{item.id}", on_click=state.teach, args=(item, answer.label), help=confirm, size="small"
-        )
-        if st.button("Open", key=f"open_{item.id}", size="small"):
-            detail.show(item.photo.digest, task.queries.index(item))
+
+    def _act(self, action: dict[str, Any]) -> None:
+        """`self` is the grid that the user saw, so an action means what it meant there."""
+        kind, rows, step = action["do"], self._with_copies(action["ids"]), state.last_step()
+        items = [self.items[row] for row in rows]
+        if kind in ("split", "more", "apart"):
+            self._rearrange(kind, action)
+        elif items and kind == "open":
+            st.session_state["opened"] = self.items[self.places[action["ids"][0]]].id
+        elif items and kind == "confirm" and self.has_answers:
+            shown = ((id, self.outcomes[self.places[id]].label) for id in action["ids"] if id in self.places)
+            teaching.confirm([(self.items[row], label) for id, label in shown for row in self._with_copies([id])])
+        elif items and kind == "remove":
+            state.apply(f"Removed {count(len(items), 'photo')}", Task.remove, items, "queries")
+        elif items and kind in ("move", "refuse"):
+            teaching.teach(items, action.get("label"), action.get("isNew", False))
+        hold_still(step)
+
+    def _rearrange(self, kind: str, action: dict[str, Any]) -> None:
+        found, chosen = self.board.sections, set(action["ids"])
+        for at, section in enumerate(found):
+            if kind == "more" and section.id == action["section"]:
+                section.extra += _TILES
+            elif kind == "split" and section.id == action["section"]:
+                among = [self.places[id] for id in section.ids if id in self.places]
+                found[at : at + 1] = sections.by_likeness(
+                    self.pile, self.ids, among, f"{section.title} ·", section.label, 2
+                )
+                return
+            elif kind == "apart":
+                section.ids = [id for id in section.ids if id not in chosen]
+        if kind == "apart":
+            found[:] = [*(one for one in found if one.ids), Section("Set apart", action["ids"], is_group=True)]

@@ -1,21 +1,42 @@
 import streamlit as st
 
-from classify import examples, gallery
-from common import state, text
+from classify import camera, classes, downloads, gallery, question, review
+from common import adding, state, text, uploads, work
 from fewshot.tasks.samples import SAMPLES
 
+VIEWS = {"Photos": gallery.show, "What next": question.what_next, "Spot check": question.spot_checking}
+LIVE = "Live camera"
+
 if state.reference() in SAMPLES:
-    head = text.page_head(
-        "Classify", "This is a sample task: one example of each class, and photos labelled from them."
-    )
+    head = text.page_head("Classify", "This is a sample to play with. Open, in the sidebar, has more.")
     head.button("Start with your own photos", type="primary", icon=":material/add_a_photo:", on_click=state.open_task)
 else:
-    text.page_head("Classify", "Give an example of each class, then drop in photos to have them labelled.")
+    text.page_head("Classify", "Drop in your photos. Then name a few, type your classes, or give an example of each.")
 
-left, right = st.columns([1, 2.4], gap="medium")
+left, right = st.columns([1, 2.9], gap="medium")
 with left:
-    flags = examples.show()
+    slots = classes.show()
 with right:
-    gallery.show()
-with left:
-    examples.flag(flags)
+    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+        views = [*VIEWS, LIVE]
+        view = st.segmented_control(
+            "View", views, default=views[0], required=True, label_visibility="collapsed", **work.kept("view")
+        )
+        st.space("stretch")
+        downloads.show()
+    if view == LIVE:
+        camera.show()
+    else:
+        camera.finish_recording()
+        if view == "Photos" or not state.task().queries:
+            with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+                source = uploads.source_picker("Add photos", "query_source", label_visibility="collapsed")
+                uploads.intake("queries", "Photos to classify", adding.add_queries, source)
+        if state.task().queries:
+            VIEWS[view]()
+        else:
+            st.info("Drop the photos that you want sorted above. They appear here at once.", icon=":material/info:")
+if view == "Photos":
+    with left:
+        classes.annotate(slots)
+        review.show()

@@ -1,16 +1,25 @@
 """Choosing a labelled data set: the task, the samples, an upload, or a folder on the server."""
 
-from dataclasses import dataclass
+import os
+import secrets
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from common import access, models, state, text, uploads
+from common import access, adding, state, text, uploads, work
 from common.text import count, plain
+from fewshot.data.dataset import Dataset, dataset_of, open_dataset
+from fewshot.data.finding import find_uploads
 from fewshot.data.labelled import Labelled
+from fewshot.data.labels import READINGS
+from fewshot.data.names import with_counts
 from fewshot.errors import InputError
-from fewshot.splits import default_part, read_dataset, read_uploaded
+from fewshot.photos.sources import content_digest
+from fewshot.splits import default_part, parts_of
 from fewshot.tasks.samples import SAMPLES, sample_task
 
 TASK, SAMPLE, UPLOAD, SERVER = "This task", "Samples", "Upload", "Server folder"
@@ -24,6 +33,7 @@ class Picked:
     key: object  # differs whenever the content may
     parts: dict[str, Labelled]
     path: Path | None = None  # only for a folder on the server
+    choices: dict[str, str] = field(default_factory=dict)  # how it was read: `classes` and `code_page`
 
 
 def pick(
@@ -35,7 +45,7 @@ def pick(
     """
     sources = [TASK] * with_task + [SAMPLE, UPLOAD] + [SERVER] * access.allowed("paths")
     source = (switch or st).segmented_control(
-        "Data", sources, default=default or sources[0], required=True, key=f"{key}_source", persist_state="session"
+        "Data", sources, default=default or sources[0], required=True, **work.kept(f"{key}_source")
     )
     if source == UPLOAD:
         return _upload(key)
@@ -50,9 +60,12 @@ def choose_part(picked: Picked, key: str) -> tuple[str, Labelled]:
     """One part of the data, with a line on its size."""
     part = default_part(picked.parts)
     if len(picked.parts) > 1:
-        part = st.segmented_control("Part", list(picked.parts), default=part, required=True, key=f"{key}_part")
+        part = st.segmented_control("Part", list(picked.parts), default=part, required=True, **work.kept(f"{key}_part"))
     data = picked.parts[part]
-    st.caption(f"{count(len(data.photos), 'image')} in {count(len(set(data.labels)), 'class', 'classes')}")
+    st.caption(
+        f"{count(len(data.photos), 'image')} in {plain(with_counts(data.labels, 4))}",
+        help=plain(with_counts(data.labels, 100)),
+    )
     return part, data
 
 
@@ -63,46 +76,68 @@ def show_problems(problems: list[str]) -> None:
 
 
 def _upload(key: str) -> Picked | None:
-    held: Picked | None = st.session_state.get("uploaded_data")
-    if held:
+    if held := st.session_state.get("uploaded_data"):
         st.button(
-            "Replace the upload", icon=":material/upload:", on_click=st.session_state.pop, args=("uploaded_data",)
+            "Replace the upload", icon=":material/upload:", on_click=st.session_state.pop, args=("uploaded_data", None)
         )
-        return held
+        files = [file for _, part in held for file in part]
+        content = [mark for mark, _ in held]
+        return _read(
+            UPLOAD,
+            content,
+            "The upload",
+            lambda classes=None, code_page=None: dataset_of(find_uploads(files, code_page), classes),
+        )
     kind = st.radio("Upload", ("A zip", "A folder"), horizontal=True, label_visibility="collapsed", key=f"{key}_kind")
-    with st.container(key=f"{key}_upload"):
-        files = st.file_uploader(
-            "Labelled images",
-            accept_multiple_files="directory" if kind == "A folder" else True,
-            key=f"{key}_files_{kind}_{uploads.round_of(key)}",
-            label_visibility="collapsed",
-        )
+
+    def hold(files: uploads.Files) -> None:
+        st.session_state.setdefault("uploaded_data", []).append((secrets.token_hex(8), files))
+
+    uploads.intake(key, "Labelled images", hold, "Folder" if kind == "A folder" else "Files")
     st.caption(_LAYOUTS)
-    if files:
-        try:
-            parts = read_uploaded((file.name, file.getvalue()) for file in files)
-        except InputError as error:
-            text.show_error(error)
-            return None
-        st.session_state["uploaded_data"] = Picked(UPLOAD, [file.file_id for file in files], parts)
-        uploads.release(key, files)
-        st.rerun()
     return None
+
+
+def _read(
+    source: str, content: object, name: str, read: Callable[..., Dataset], path: Path | None = None
+) -> Picked | None:
+    """With a choice for whatever could be read another way."""
+    mark, held = content_digest(repr(content).encode())[:8], st.session_state
+    choices = {kind: chosen for kind in ("classes", "code_page") if (chosen := held.get(f"{kind}_{mark}"))}
+    try:
+        with st.spinner("Reading the data…"):
+            usual = work.remember("usual_data", content, read)
+            dataset = work.remember("chosen_data", (content, choices), lambda: read(**choices)) if choices else usual
+        if usual.others:
+            readings = {usual.reading: usual.examples().labels} | usual.others
+            words = {
+                reading: f"{READINGS[reading].capitalize()}: {with_counts(labels, 3)}"
+                for reading, labels in readings.items()
+            }
+            st.selectbox(
+                "Read the classes as",
+                [None, *usual.others],
+                format_func=lambda one: words[one or usual.reading],
+                key=f"classes_{mark}",
+                persist_state="session",
+            )
+        if usual.misspelled:
+            adding.code_page_box(f"code_page_{mark}", persist_state="session")
+        for hint in dataset.hints():
+            st.caption(f":orange[{plain(hint)}]")
+        return Picked(source, (content, choices), parts_of(dataset, name), path, choices)
+    except InputError as error:
+        text.show_error(error)
+        return None
 
 
 def _server_folder(key: str) -> Picked | None:
     with st.container(horizontal=True, vertical_alignment="bottom", wrap=False):
-        typed = st.text_input("Folder, zip or list", key="data_path", persist_state="session", help=plain(_LAYOUTS))
+        typed = st.text_input("Folder, zip or list", **work.kept("data_path"), help=plain(_LAYOUTS))
         if st.button(":material/refresh:", key=f"{key}_reread", help="Read it again"):
             st.session_state["data_reads"] = st.session_state.get("data_reads", 0) + 1
     if not (typed := typed.strip().strip("\"'")):  # file managers copy a path with quotes
         st.caption(f"Type a path on the machine that runs this app. {_LAYOUTS}")
         return None
-    reading = typed, st.session_state.get("data_reads")
-    try:
-        with st.spinner("Reading the folder…"):
-            parts = models.remember("server_data", reading, lambda: read_dataset(typed))
-    except InputError as error:
-        text.show_error(error)
-        return None
-    return Picked(SERVER, reading, parts, Path(typed).expanduser().absolute())
+    content = typed, st.session_state.get("data_reads")
+    return _read(SERVER, content, typed, partial(open_dataset, typed), Path(os.path.abspath(os.path.expanduser(typed))))  # noqa: PTH100, PTH111

@@ -9,11 +9,6 @@ from fewshot.photos.sources import Photo
 from fewshot.tasks.task import Task
 
 
-def short_name(photo: Photo) -> str:
-    """Without the folders, which data sets' photos have in their names."""
-    return photo.name.replace("\\", "/").rpartition("/")[2]
-
-
 def to_saliency(photo: Photo, task: Task | None = None) -> NoReturn:
     """`task`, if given, is stored and becomes the current one first."""
     if task:

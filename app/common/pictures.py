@@ -8,18 +8,20 @@ from typing import Literal, TypeVar
 import streamlit as st
 from cachetools import LRUCache, cached
 from PIL import Image, ImageOps
+from streamlit import runtime
 
 from fewshot.errors import InputError
-from fewshot.photos.decoding import DECODERS, preview, to_bytes
+from fewshot.photos.decoding import preview, to_bytes
 from fewshot.photos.sources import Photo
 from fewshot.photos.thumbnails import SIDE, thumbnail
+from fewshot.runtime.workers import decoders
 
 T = TypeVar("T")
 
 LARGE = 720
 
 
-def _thumbnail(photo: Photo) -> bytes:
+def small(photo: Photo) -> bytes:
     """Grey if the file is gone."""
     try:
         return thumbnail(photo)
@@ -29,11 +31,11 @@ def _thumbnail(photo: Photo) -> bytes:
 
 def prefetch(photos: Sequence[Photo]) -> None:
     """Make thumbnails on all cores before they are drawn one by one."""
-    list(DECODERS.map(_thumbnail, photos))
+    list(decoders().map(small, photos))
 
 
 def show(photo: Photo, width: int | Literal["stretch"] = "stretch") -> None:
-    st.image(_thumbnail(photo), width=width, output_format="JPEG", alt=photo.name)
+    st.image(small(photo), width=width, output_format="JPEG", alt=photo.name)
 
 
 @cached(LRUCache(16), key=lambda photo, side=LARGE: (photo.key, side), lock=threading.Lock())
@@ -50,3 +52,14 @@ def page_of(items: Sequence[T], key: str, size: int = 24) -> Sequence[T]:
         return items
     page = min(st.pagination(pages, key=key), pages)
     return items[(page - 1) * size : page * size]
+
+
+def url(photo: Photo, side: int | None = None) -> str:
+    """For a custom component: where the server gives the photo's thumbnail, or a larger copy, during this run."""
+    data = small(photo) if side is None else to_bytes(large(photo, side))
+    place = f"{photo.key}-{side}"
+    return (
+        runtime.get_instance().media_file_mgr.add(data, "image/jpeg", place).removeprefix("/")
+        if runtime.exists()
+        else ""
+    )

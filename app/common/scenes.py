@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import streamlit as st
 
-from common import models, pictures, state
+from common import encoders, pictures, state
 from fewshot.errors import InputError
 from fewshot.photos.decoding import to_bytes
 from fewshot.photos.sources import Photo
@@ -17,14 +17,14 @@ if TYPE_CHECKING:
 
 
 def settings() -> SimplexSettings:
-    return SimplexSettings.for_encoder(models.encoder().card.tuning, **state.task().settings.simplex).to_locate()
+    return SimplexSettings.for_encoder(encoders.current().card.tuning, **state.task().settings.simplex).to_locate()
 
 
 def ambiguous(examples: Sequence[Item]) -> list[Item]:
     """Those that hold several objects, none of which was chosen."""
     if not (open_ones := [item for item in examples if item.photo.box is None]):
         return []
-    encoder, chosen = models.encoder(), settings()
+    encoder, chosen = encoders.current(), settings()
 
     from fewshot.simplex.objects import stream_scenes
 

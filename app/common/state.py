@@ -1,4 +1,4 @@
-"""The browser's current task. Its id is in the address, so a refresh or a restart finds it again."""
+"""The browser's current task. Its id is in the address, so a refresh, a restart or Back finds it again."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -6,31 +6,38 @@ from dataclasses import replace
 from typing import Any
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
-from common import access, text
-from fewshot.data.names import clean_label
+from common import access, text, work
+from fewshot.encoders.registry import DEFAULT_ENCODER
 from fewshot.errors import InputError
+from fewshot.photos.sources import content_digest
 from fewshot.tasks import store as task_store
+from fewshot.tasks.record import to_record
 from fewshot.tasks.samples import SAMPLES, sample_task
 from fewshot.tasks.settings import TaskSettings
-from fewshot.tasks.task import Item, Task
+from fewshot.tasks.task import UNTITLED, Task
 
 _FIRST = next(iter(SAMPLES))
 _NEW = "new"
 
 
-def restore() -> None:
+def restore(slot: DeltaGenerator) -> None:
     """Read the task afresh at the top of every run, since another browser may have changed it."""
-    reference = st.session_state.get("reference") or st.query_params.get("task", _FIRST)
+    if st.session_state.pop("switched", False):
+        st.session_state["task"] = reference()
+    about = "It is also in this page's address. Paste another to open that task."
+    wanted = slot.text_input("Task id", _FIRST, help=about, **work.kept("task")).strip()
     try:
-        _become(reference)
+        _load(wanted)
     except InputError as error:
         text.note(error)
-        _become(_FIRST)
+        _switch(_FIRST)
+        st.rerun()
 
 
 def task() -> Task:
-    return st.session_state["task"]
+    return st.session_state["current_task"]
 
 
 def reference() -> str:
@@ -42,48 +49,47 @@ def open_task(reference: str = _NEW) -> None:
     """Switch to a stored task, a sample or an empty one. The last two take over the encoder in use."""
     st.session_state["encoder_in_use"] = task().settings.encoder
     with text.noting():
-        _become(reference)
+        _switch(reference)
 
 
 def adopt(new: Task) -> None:
-    """Store a task that was made elsewhere, such as an episode, and switch to it."""
-    _become(str(task_store.create(new).id))
+    """Store a task that was made elsewhere, such as an episode, and switch to it. A repeat finds the first copy."""
+    salt = st.session_state.setdefault("salt", task_store.new_id())
+    _switch(str(task_store.create(new, content_digest(f"{salt}{to_record(new)}".encode())[:24]).id))
 
 
 @contextmanager
-def editing() -> Iterator[Task]:
-    """Change the task and save it. The first change to a sample or an empty task stores a copy."""
+def editing(what: str) -> Iterator[Task]:
+    """Change and save the task, as one step of its history. A sample or an empty task is first stored as a copy."""
     current = task()
-    if current.id is None:
-        yield current
-        adopt(replace(current, title=current.title.replace("Sample: ", "My copy: ")))
-    else:
-        with task_store.edit(current.id) as fresh:
-            yield fresh
-        _become(current.id)
+    if (task_id := current.id) is None:  # a second click, or a run that was cut short, must come to the same copy
+        copy = replace(current, title=current.title.replace("Sample: ", "My copy: "))
+        task_id = str(task_store.create(copy, st.session_state["draft_id"]).id)
+    with task_store.edit(task_id, what) as fresh:
+        yield fresh
+    _switch(task_id)
 
 
-def apply(change: Callable[..., object], *arguments: Any) -> None:
+def apply(what: str, change: Callable[..., object], *arguments: Any) -> None:
     """A callback that calls one of Task's methods, such as `Task.remove_class`, and saves."""
-    with text.noting(), editing() as current:
+    with text.noting(), editing(what) as current:
         change(current, *arguments)
 
 
-def teach(query: Item, label: str) -> None:
-    apply(Task.teach, query, label)
-    st.session_state["taught"] = query, clean_label(label)
-
-
-def last_taught() -> tuple[Item, str] | None:
-    """The query that was just made an example, and its class, while that can still be undone."""
-    taught = st.session_state.get("taught")
-    newest = task().examples[-1:]
-    return taught if taught and newest and (newest[0].id, newest[0].label) == (taught[0].id, taught[1]) else None
-
-
 def change_settings(**changes: Any) -> None:
-    with text.noting(), editing() as current:
+    with text.noting(), editing("Changed the settings") as current:
         current.settings = replace(current.settings, **changes)
+
+
+def travel(way: Callable[..., None], *step_id: str) -> None:
+    """A callback for the store's `undo`, `redo` and `forget_history`."""
+    with text.noting():
+        way(reference(), *step_id)
+        _load(reference())
+
+
+def last_step() -> str | None:
+    return next((step.id for step in task().history.past[-1:]), None)
 
 
 def saved_tasks() -> list[task_store.Listing]:
@@ -99,15 +105,25 @@ def delete(task_id: str) -> None:
         open_task(_FIRST)
 
 
-def _become(reference: str) -> None:
+def _switch(reference: str) -> None:
+    is_other = reference != st.session_state.get("reference")
+    _load(reference)
+    if is_other or reference == _FIRST:
+        st.session_state["switched"] = True
+
+
+def _load(reference: str) -> None:
     if reference == _NEW or reference in SAMPLES:
-        current = Task("My task") if reference == _NEW else sample_task(reference)
-        current.settings = replace(
-            current.settings, encoder=st.session_state.get("encoder_in_use", TaskSettings.encoder)
-        )
+        current = Task(UNTITLED) if reference == _NEW else sample_task(reference)
+        current.settings = TaskSettings(st.session_state.get("encoder_in_use", DEFAULT_ENCODER), refine=True)
+        if reference != st.session_state.get("reference"):
+            st.session_state["draft_id"] = task_store.new_id()
     else:
         current = task_store.load(reference)
         st.session_state.setdefault("seen_tasks", set()).add(reference)
-    st.session_state.update(task=current, reference=reference)
-    if st.query_params.get("task", _FIRST) != reference:
-        st.query_params["task"] = reference
+    st.session_state.update(current_task=current, reference=reference)
+
+
+def line() -> str:
+    """The same for a new task and for the copy that its first change stores."""
+    return task().id or st.session_state["draft_id"]

@@ -10,8 +10,6 @@ from streamlit.delta_generator import DeltaGenerator
 
 from fewshot.errors import FewshotError
 
-_SHOWN_NOTES = 200
-
 
 def plain(value: object) -> str:
     """For anything that renders Markdown: labels, captions, alerts, tooltips."""
@@ -48,8 +46,8 @@ def show_error(error: object) -> None:
 
 
 def note(*messages: object) -> None:
-    """Keep warnings for the top of the page, across a rerun, until they are dismissed."""
-    st.session_state["notes"] = [*st.session_state.get("notes", []), *map(str, messages)]
+    """Keep warnings for the bar at the bottom of the window, across a rerun, until they are dismissed."""
+    st.session_state["notes"] = list(dict.fromkeys([*st.session_state.get("notes", []), *map(str, messages)]))
 
 
 @contextmanager
@@ -61,12 +59,12 @@ def noting() -> Iterator[None]:
         note(error)
 
 
-def show_notes() -> None:
-    slot = st.container()  # always there, so that what follows keeps its place and state
-    if notes := st.session_state.get("notes"):
-        with slot, st.container(horizontal=True, key="notes_box", wrap=False):
-            lines = [plain(line) for line in notes[:_SHOWN_NOTES]]
-            lines += [f"… and {len(notes) - len(lines):,} more."] * (len(notes) > len(lines))
-            with st.container(height=200 if len(lines) > 6 else "content", border=False):
-                st.warning("  \n".join(lines), icon=":material/warning:")
-            st.button("Dismiss", on_click=notes.clear, type="tertiary")
+def note_once(message: str) -> None:
+    if message not in (said := st.session_state.setdefault("said", set())):
+        said.add(message)
+        note(message)
+
+
+def shortened(name: str, most: int = 28) -> str:
+    """File names differ at their end, so the middle goes."""
+    return name if len(name) <= most else f"{name[: most // 3]}…{name[-(most - most // 3 - 1) :]}"

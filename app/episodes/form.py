@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING
 
 import streamlit as st
 
-from common import data_picker, links, models, pictures, state, text
+from common import access, data_picker, encoders, links, pictures, state, text, work
 from common.text import count, plain
+from fewshot.classifier.answers import Answer, tally
 from fewshot.data.labelled import Labelled
 from fewshot.errors import InputError
-from fewshot.evaluation.plan import LIMITS, MAX_IMAGES, Plan, usable
+from fewshot.evaluation.plan import LIMITS, MAX_IMAGES, Extras, Plan, usable
 from fewshot.matching.names import METRICS, SET_METRICS
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ _FIELDS = {
     "episodes": ("Episodes", "More episodes give a narrower interval."),
     "seed": ("Seed", "The same seed draws the same episodes."),
 }
+_EXTRAS = {"names": "Class names", "ridge": "Fit the examples", "refine": "Learn from the queries"}
 _FIRST_EPISODES = 600
 _RUNS_UNASKED = 100  # images, at most
 _SHOWN_CLASSES, _SHOWN_PHOTOS = 10, 15
@@ -48,20 +50,21 @@ def show() -> None:
     with st.container(horizontal=True, vertical_alignment="bottom"):
         plan, per_class = _plan(data)
     data = data.first(per_class)
-    if not (fitted := _large_enough(plan, data, "skip_small")):
+    if not (large := _large_enough(plan, data, "skip_small")):
         data_picker.show_problems(data.problems)
         return
-    source = picked.key, part, per_class, set(fitted.labels)
-    with models.progress_bar("Checking the images") as progress:
-        checked = models.remember("episode_data", source, lambda: usable(replace(fitted, problems=[]), progress))
-    checked = replace(checked, problems=fitted.problems + checked.problems)
+    source = picked.key, part, per_class, set(large.labels)
+    with work.progress_bar("Checking the images") as progress:
+        checked = work.remember("episode_data", source, lambda: usable(replace(large, problems=[]), progress))
+    checked = replace(checked, problems=large.problems + checked.problems)
     ready = _large_enough(plan, checked, "skip_shrunk")
     data_picker.show_problems((ready or checked).problems)
     if not ready:
         return
+    extras = _extras()
     many, one = st.tabs(["Accuracy over many episodes", "Look at one episode"], key="episode_tab", on_change="rerun")
     with many if many.open else one:
-        (_run if many.open else _look)(ready, plan, source)
+        (_run if many.open else _look)(ready, plan, source, extras)
 
 
 def _sizes(data: Labelled) -> list[int]:
@@ -78,8 +81,8 @@ def _plan(data: Labelled) -> tuple[Plan, int | None]:
     values = {}
     for name, (label, note) in _FIELDS.items():
         start = getattr(first, name)
-        options = {"help": note, "key": f"plan_{name}_{start}", "persist_state": "session", "width": 128}
-        values[name] = st.number_input(label, *LIMITS[name], start, **options)  # type: ignore[call-overload]
+        options = {"help": note, "width": 128, **work.kept(f"{name}_{start}")}
+        values[name] = st.number_input(label, *LIMITS[name], start, **options)
     per_class = st.number_input(
         "Images a class",
         2,
@@ -87,8 +90,7 @@ def _plan(data: Labelled) -> tuple[Plan, int | None]:
         None,
         placeholder="All",
         width=140,
-        key="per_class",
-        persist_state="session",
+        **work.kept("per_class"),
         help="Use only each class's first images. Fewer are quicker to encode.",
     )
     return Plan(**values), per_class
@@ -96,9 +98,7 @@ def _plan(data: Labelled) -> tuple[Plan, int | None]:
 
 def _large_enough(plan: Plan, data: Labelled, key: str) -> Labelled | None:
     slot = st.container()
-    skip = bool(plan.small_classes(data)) and st.checkbox(
-        "Leave out the small classes", key=key, persist_state="session"
-    )
+    skip = bool(plan.small_classes(data)) and st.checkbox("Leave out the small classes", **work.kept(key))
     try:
         return plan.fit(data, skip)
     except InputError as error:
@@ -107,21 +107,33 @@ def _large_enough(plan: Plan, data: Labelled, key: str) -> Labelled | None:
         return None
 
 
-def _run(data: Labelled, plan: Plan, source: object) -> None:
-    settings, names = state.task().settings, models.encoder_names()
+def _run(data: Labelled, plan: Plan, source: object, extras: Extras) -> None:
+    settings = state.task().settings
+    first = st.session_state.setdefault("first_compared", settings)  # defaults that follow the task would reset these
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        encoders = st.multiselect("Encoders", names, [settings.encoder] * (settings.encoder in names), width=300)
-        first = list(dict.fromkeys([settings.metric, "sum-min", "match-sum", "concat"]))
-        metrics = st.multiselect("Metrics", list(METRICS), first, help="Each is run on the same episodes.")
-        pressed = st.button("Run", type="primary", icon=":material/play_arrow:", disabled=not (encoders and metrics))
+        names = list(dict.fromkeys([*encoders.names(), first.encoder, settings.encoder]))
+        chosen = st.multiselect(
+            "Encoders",
+            names,
+            [first.encoder],
+            width=300,
+            accept_new_options=access.allowed("training"),
+            **work.kept("encoders"),
+        )
+        usual = list(dict.fromkeys([first.metric, "sum-min", "match-sum", "concat"]))
+        metrics = st.multiselect(
+            "Metrics", list(METRICS), usual, help="Each is run on the same episodes.", **work.kept("metrics")
+        )
+        pressed = st.button("Run", type="primary", icon=":material/play_arrow:", disabled=not (chosen and metrics))
+    identities = list(map(encoders.identity, chosen))
     asked, held = (
-        (source, plan, encoders, metrics, settings.top_m, settings.simplex),
+        (source, identities, plan, metrics, extras, settings.top_m, settings.simplex),
         st.session_state.get("evaluation"),
     )
     quick = len(data.photos) <= _RUNS_UNASKED and plan.episodes <= _FIRST_EPISODES and set(metrics) <= set(SET_METRICS)
-    if encoders and metrics and (pressed or (quick and len(encoders) == 1 and (held is None or held[0] != asked))):
-        held = st.session_state["evaluation"] = asked, *_evaluate(data, plan, encoders, metrics)
-    if held is None or held[0][0] != source:
+    if chosen and metrics and (pressed or (quick and len(chosen) == 1 and (held is None or held[0] != asked))):
+        held = st.session_state["evaluation"] = asked, *_evaluate(data, plan, chosen, metrics, extras)
+    if held is None or held[0][0] != source or not all(map(encoders.is_current, held[0][1])):
         st.info(f"Press **Run**. Each encoder reads each of the {count(len(data.photos), 'image')} once.")
         return
     if held[0] != asked:
@@ -132,8 +144,16 @@ def _run(data: Labelled, plan: Plan, source: object) -> None:
     results.show(*held[1:])
 
 
-def _evaluate(data: Labelled, plan: Plan, encoders: list[str], metrics: list[str]) -> "tuple[Episodes, list[Result]]":
-    loaded, settings = {name: models.encoder(name) for name in encoders}, state.task().settings
+def _extras() -> Extras:
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.caption("Beyond the papers:", width="content")
+        return Extras(**{name: st.checkbox(label, **work.kept(f"with_{name}")) for name, label in _EXTRAS.items()})
+
+
+def _evaluate(
+    data: Labelled, plan: Plan, chosen: list[str], metrics: list[str], extras: Extras
+) -> "tuple[Episodes, list[Result]]":
+    loaded, settings = {name: encoders.by_name(name) for name in chosen}, state.task().settings
 
     from fewshot.evaluation.run import Episodes, evaluate
     from fewshot.methods import make_method
@@ -145,32 +165,35 @@ def _evaluate(data: Labelled, plan: Plan, encoders: list[str], metrics: list[str
         for metric in metrics
     ]
     with st.container(gap=None):
-        return episodes, evaluate(episodes, methods, stage=lambda label: models.progress_bar(plain(label)))
+        return episodes, evaluate(episodes, methods, stage=lambda label: work.progress_bar(plain(label)), extras=extras)
 
 
-def _look(data: Labelled, plan: Plan, source: object) -> None:
+def _look(data: Labelled, plan: Plan, source: object, extras: Extras) -> None:
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        number = st.number_input("Episode", 1, plan.episodes, 1, width=150)
+        number = st.number_input("Episode", 1, plan.episodes, 1, width=150, **work.kept("episode"))
         opening = st.button("Open as the current task", icon=":material/open_in_new:")
         verdict = st.container()
-    encoder, settings = models.encoder(), state.task().settings
+    encoder, settings = encoders.current(), extras.settings(state.task().settings)
 
-    from fewshot.classifier.estimator import Classifier
+    from fewshot.classifier.model import Model
     from fewshot.evaluation.run import Episodes
 
     task = Episodes(data, replace(plan, episodes=number)).task(number - 1, settings)
     if opening:
         links.to_classify(task)
 
-    def classify() -> list[str]:
-        with models.progress_bar("Classifying") as progress:
-            answers = Classifier.from_task(task, encoder).answers([item.photo for item in task.queries], progress)
-            return [str(answer) if isinstance(answer, InputError) else answer.label for answer in answers]
+    def classify() -> list[Answer | InputError]:
+        with work.progress_bar("Classifying") as progress:
+            answers = Model.from_task(task, encoder).answers([item.photo for item in task.queries], progress)
+            return list(answers)
 
-    labels = models.remember("episode", (source, plan, number, encoder, settings), classify)
-    given = dict(zip(task.queries, labels, strict=True))
-    right = sum(item.label == label for item, label in given.items())
-    verdict.caption(f"{right:,} of {len(given):,} right with {plain(settings.encoder)} and {settings.metric}")
+    answers = work.remember("episode", (source, plan, number, encoder, settings), classify)
+    given = {
+        item: one.shown if isinstance(one, Answer) else str(one)
+        for item, one in zip(task.queries, answers, strict=True)
+    }
+    right, _ = tally(answers, [item.label for item in task.queries], task.classes)
+    verdict.caption(f"{right:,} of {len(given):,} right with {plain(settings.encoder)} and {settings.metric}{extras}")
     for label in pictures.page_of(task.classes, "episode_classes", _SHOWN_CLASSES):
         queries = sorted((item for item in task.queries if item.label == label), key=lambda item: given[item] == label)
         pictures.prefetch([item.photo for item in queries[:_SHOWN_PHOTOS]])

@@ -6,10 +6,11 @@ from dataclasses import replace
 import plotly.graph_objects as go
 import streamlit as st
 
-from common import charts, links, pictures, state
+from common import charts, links, pictures, state, text, work
 from common.text import chart_text, count, plain
 from fewshot.evaluation import export, findings
-from fewshot.evaluation.run import Episodes, Estimate, Result
+from fewshot.evaluation.estimates import Estimate
+from fewshot.evaluation.run import Episodes, Result
 from fewshot.storage.tables import csv_bytes
 from fewshot.tasks.task import Task
 
@@ -26,18 +27,29 @@ def show(episodes: Episodes, results: list[Result]) -> None:
         for one in results
     ]
     for row, result in zip(rows, results, strict=True):
-        row["Accuracy, %"] = _unbroken(result.accuracy.percent())
+        row["Accuracy, %"] = _unbroken(result.overall().percent())
+        row["As in the papers"] = _unbroken(result.accuracy.percent())
         if len(results) > 1:
-            row["Paired difference"] = "" if result is first else _verdict(result.minus(first))
+            row["Paired difference"] = "" if result is first else _verdict(result.overall(first))
+    for warning in dict.fromkeys(filter(None, (result.warning() for result in results))):
+        st.warning(plain(warning), icon=":material/warning:")
     st.container(key="accuracy").table(rows, border="horizontal")
     st.caption(
-        "± is the 95% interval over the draw of episodes from these images; other images may score differently. "
+        "The first ± is a 95% interval for other images of these classes. The papers' ± covers only the draw of "
+        "episodes from these very images. "
         "A *paired difference* compares a row with the first, episode by episode, which is more exact."
     )
     with st.container(horizontal=True, vertical_alignment="bottom"):
         views = {"Classes": _classes, "Mistakes": _mistakes, "Bad examples": _harmful, "Mappers": _mappers}
-        view = st.segmented_control("Look into", list(views), default="Classes", required=True, key="finding")
-        index = st.selectbox("Of", range(len(results)), format_func=lambda index: results[index].name, width=260)
+        view = st.segmented_control("Look into", list(views), default="Classes", required=True, **work.kept("finding"))
+        index = st.selectbox(
+            "Of",
+            range(len(results)),
+            format_func=lambda index: results[index].name,
+            width=260,
+            key="result",
+            persist_state="session",
+        )
     with st.container(key="findings"):
         views[view](episodes, results[index])
 
@@ -80,7 +92,7 @@ def _error_bars(estimates: list[Estimate]) -> dict[str, object]:
 
 def _ticks(names: list[str]) -> dict[str, object]:
     """By position, since two long names may look alike once they are cut short."""
-    return {"tickvals": list(range(len(names))), "ticktext": [chart_text(name[:24]) for name in names]}
+    return {"tickvals": list(range(len(names))), "ticktext": [chart_text(text.shortened(name, 18)) for name in names]}
 
 
 def _shares(values: list[list[float]], names: list[str], rows: str, columns: str) -> go.Figure:
@@ -129,7 +141,7 @@ def _classes(episodes: Episodes, result: Result) -> None:
 
 def _episode_task(episodes: Episodes, result: Result, episode: int) -> Task:
     settings = replace(state.task().settings, encoder=result.encoder, metric=result.metric, top_m=result.top_m)
-    return episodes.task(episode, settings)
+    return episodes.task(episode, result.extras.settings(settings))
 
 
 def _mistakes(episodes: Episodes, result: Result) -> None:
@@ -172,7 +184,7 @@ def _photo(episodes: Episodes, image: int, badge: str) -> None:
     pictures.show(photo)
     st.markdown(f"**{plain(episodes.data.labels[image])}**", wrap=False)
     st.markdown(badge)
-    st.caption(plain(links.short_name(photo)), wrap=False, help=plain(photo.name))
+    st.caption(plain(photo.short_name), wrap=False, help=plain(photo.name))
 
 
 def _mappers(episodes: Episodes, result: Result) -> None:

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 import streamlit as st
 
-from common import data_picker, links, models, pictures, state
+from common import data_picker, encoders, fitted, links, pictures, state, teaching, work
 from common.text import count, plain
-from fewshot.classifier.report import NONE_OF_THESE
+from fewshot.classifier.answers import NONE_OF_THESE
 from fewshot.explain import MAX_POINTS
 from fewshot.matching.names import DEFAULT_METRIC, SET_METRICS
 from fewshot.tasks.task import Task
@@ -15,7 +15,7 @@ from fewshot.tasks.task import Task
 if TYPE_CHECKING:
     from streamlit.delta_generator import DeltaGenerator
 
-    from fewshot.classifier.estimator import Classifier
+    from fewshot.classifier.model import Model
     from fewshot.explain.points import Point, Points
 
 IMAGES, MAPPERS, VERTICES = "Images", "Mappers", "Vertices"
@@ -39,10 +39,14 @@ def show(head: "DeltaGenerator") -> None:
         layout, dims = _choice("Layout", list(_LAYOUTS)), int(_choice("View", ["2-D", "3-D"])[0])
     picked = data_picker.pick("map", with_task=True, switch=sources)
     with head.popover("More settings", icon=":material/tune:"):
-        perplexity = st.slider("Perplexity", 2, 100, 30, help="About how many neighbours t-SNE keeps close.")
-        seed = st.number_input("Seed", 0, 2**32 - 1, 0, help="The same seed gives the same layout.")
+        perplexity = st.slider(
+            "Perplexity", 2, 100, 30, help="About how many neighbours t-SNE keeps close.", **work.kept("perplexity")
+        )
+        seed = st.number_input(
+            "Seed", 0, 2**32 - 1, 0, help="The same seed gives the same layout.", **work.kept("map_seed")
+        )
         note = "Beyond this, photos are taken from each class in turn. The time grows with the square of the number."
-        most = st.number_input("Points, at most", 20, MAX_POINTS, _FIRST_POINTS, 500, help=note)
+        most = st.number_input("Points, at most", 20, MAX_POINTS, _FIRST_POINTS, 500, help=note, **work.kept("points"))
     if picked is None:
         return
     metric = state.task().settings.metric
@@ -55,42 +59,36 @@ def show(head: "DeltaGenerator") -> None:
     from map.figure import draw
 
     asked = model, kind, most, [(item.photo.key, item.photo.name, item.label) for item in task.queries]
-    with models.progress_bar("Reading the photos") as progress:
-        found = models.remember(
-            "points", asked, lambda: points.task_points(model, task, kind != IMAGES, progress, most)
-        )
+    with work.progress_bar("Reading the photos") as progress:
+        found = work.remember("points", asked, lambda: points.task_points(model, task, kind != IMAGES, progress, most))
     shape = layout, dims, perplexity, seed
     with st.spinner("Laying out the map…"):
-        places = models.remember("places", (asked, shape), lambda: projection.layout(found.distances, *shape))
+        places = work.remember("places", (asked, shape), lambda: projection.layout(found.distances, *shape))
     data_picker.show_problems(found.problems)
     hint = ": see **More settings**" * (most < MAX_POINTS)
     limit = f" {count(found.left_out, 'photo')} left out{hint}." * bool(found.left_out)
     st.caption(f"{count(len(found.points), 'point')}.{limit} {_KINDS[kind].format(metric=metric)} {_LAYOUTS[layout]}")
     names = {MAPPERS: model.method_.encoder.mapper_names, VERTICES: ["Object 1", "Object 2", "Object 3"]}.get(kind, [])
-    figure = models.remember("figure", (asked, shape), lambda: draw(found.points, places, names, kind == MAPPERS))
+    figure = work.remember("figure", (asked, shape), lambda: draw(found.points, places, names, kind == MAPPERS))
     _explore(figure, found, names, dims, None if own else task)
 
 
 def _choice(label: str, options: list[str]) -> str:
-    return st.segmented_control(
-        label, options, default=options[0], required=True, key=f"map_{label}", persist_state="session"
-    )
+    return st.segmented_control(label, options, default=options[0], required=True, **work.kept(f"map_{label.lower()}"))
 
 
-def _task_and_model(picked: data_picker.Picked | None, metric: str) -> "tuple[Task, Classifier]":
+def _task_and_model(picked: data_picker.Picked | None, metric: str) -> "tuple[Task, Model]":
     """The current task or, for a data set, one made from it."""
     if picked is None:
-        return state.task(), models.classifier(metric)
-    encoder = models.encoder()
+        return state.task(), fitted.classifier(metric)
+    encoder = encoders.current()
     task, source = _data_task(picked)
     asked = source, task.settings, encoder, metric
 
-    from fewshot.classifier.estimator import Classifier
+    from fewshot.classifier.model import Model
 
-    with models.progress_bar("Reading the examples") as progress:
-        return task, models.remember(
-            "map_model", asked, lambda: Classifier.from_task(task, encoder, progress, metric=metric)
-        )
+    with work.progress_bar("Reading the examples") as progress:
+        return task, work.remember("map_model", asked, lambda: Model.from_task(task, encoder, progress, metric=metric))
 
 
 def _data_task(picked: data_picker.Picked) -> tuple[Task, object]:
@@ -98,14 +96,20 @@ def _data_task(picked: data_picker.Picked) -> tuple[Task, object]:
     from fewshot.explain.points import as_task, spread
 
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        most = st.number_input("Images, at most", 2, MAX_POINTS, 500, 100, width=150)
+        most = st.number_input("Images, at most", 2, MAX_POINTS, 500, 100, width=150, **work.kept("map_images"))
         shot = st.number_input(
-            "Examples a class", 1, 100, 1, width=150, help="Each class's first. The rest are queries."
+            "Examples a class",
+            1,
+            100,
+            1,
+            width=150,
+            help="Each class's first. The rest are queries.",
+            **work.kept("map_shot"),
         )
         part, data = data_picker.choose_part(picked, "map")
-    with models.progress_bar("Checking the images") as progress:
+    with work.progress_bar("Checking the images") as progress:
         sample = data.take(spread(data.labels, most))
-        checked = models.remember("map_data", (picked.key, part, most), lambda: usable(sample, progress))
+        checked = work.remember("map_data", (picked.key, part, most), lambda: usable(sample, progress))
     data_picker.show_problems(checked.problems)
     return replace(as_task(checked, shot), settings=state.task().settings), (picked.key, part, most, shot)
 
@@ -118,7 +122,7 @@ def _explore(figure: object, found: "Points", names: list[str], dims: int, task:
         event = st.plotly_chart(
             figure,
             on_select="rerun",
-            key="map",
+            key=f"map_{state.last_step()}" if task is None and state.last_step() else "map",
             config={"displayModeBar": True, "displaylogo": False, "scrollZoom": True},
             alt="A map of the photos",
         )
@@ -141,7 +145,7 @@ def _explore(figure: object, found: "Points", names: list[str], dims: int, task:
 def _find(found: "Points", names: list[str], first: int) -> int:
     def describe(index: int) -> str:
         point = found.points[index]
-        return f"{links.short_name(point.item.photo)} ({_role(point, names)}) #{index + 1}"
+        return f"{point.item.photo.short_name} ({_role(point, names)}) #{index + 1}"
 
     return st.selectbox("Or find a photo", range(len(found.points)), first, describe)
 
@@ -159,7 +163,7 @@ def _one(found: "Points", index: int, names: list[str], task: Task | None) -> No
     with left:
         pictures.show(point.item.photo)
     with right, st.container(gap="xsmall"):
-        st.caption(plain(links.short_name(point.item.photo)), help=plain(point.item.photo.name))
+        st.caption(plain(point.item.photo.short_name), help=plain(point.item.photo.name))
         _saliency_button(point, index, task)
     st.markdown("**Its nearest neighbours**", help="By the true distance, which the layout only approximates.")
     grid = st.grid(min_column_width=80, gap="xsmall")
@@ -172,6 +176,8 @@ def _one(found: "Points", index: int, names: list[str], task: Task | None) -> No
 def _several(found: "Points", chosen: list[int], names: list[str], task: Task | None) -> None:
     chosen = list({found.points[index].item: index for index in chosen}.values())
     st.markdown(f"**{count(len(chosen), 'photo')} selected**")
+    if task is None and (asked := [found.points[index] for index in chosen if found.points[index].role != "Example"]):
+        _label(asked)
     grid = st.grid(min_column_width=80, gap="xsmall")
     for index in pictures.page_of(chosen, "map_selection_page", 9):
         with grid.container(gap=None):
@@ -179,6 +185,15 @@ def _several(found: "Points", chosen: list[int], names: list[str], task: Task | 
             st.caption(plain(found.points[index].label), wrap=False)
             if st.button("Open", key=f"point_{index}", type="tertiary"):
                 _opened(found, index, names, task)
+
+
+def _label(points: "list[Point]") -> None:
+    items, key = [point.item for point in points], hash(tuple(point.item.id for point in points))
+    if teaching.it_is_a(items, f"lasso_{key}", f"Move {count(len(items), 'photo')} to"):
+        st.rerun()
+    if st.button("✓ Confirm their answers", key=f"confirm_{key}"):
+        teaching.confirm([(one.item, None if one.given == NONE_OF_THESE else one.given) for one in points])
+        st.rerun()
 
 
 @st.dialog("Photo", width="small")

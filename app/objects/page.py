@@ -2,9 +2,8 @@ from dataclasses import replace
 
 import streamlit as st
 
-from common import models, pictures, scenes, state, uploads
+from common import adding, encoders, fitted, pictures, scenes, state, uploads, work
 from common.text import count, page_head, plain
-from fewshot.data.finding import Found
 from fewshot.photos.sources import Box, crop
 from fewshot.tasks.task import Item, Task
 from objects import controls
@@ -13,8 +12,8 @@ _BADGES = ("orange", "blue", "green")
 _SEARCHED = 40  # examples, for the next one that holds several objects
 
 
-def add_upload(found: Found) -> None:
-    if added := uploads.add_queries(found):
+def add_upload(files: uploads.Files) -> None:
+    if added := adding.add_queries(files):
         st.session_state["objects_photo"] = added[0].digest
 
 
@@ -22,7 +21,7 @@ def labels_now() -> dict[tuple[str, str], str | None]:
     task = state.task()
     if len(task.filled_classes()) < 2:
         return {}
-    answers = zip(task.queries, models.answers(models.classifier()), strict=True)
+    answers = zip(task.queries, fitted.answers(fitted.classifier()), strict=True)
     return {
         item.id: answer.label if answer.known else None for item, answer in answers if not isinstance(answer, Exception)
     }
@@ -30,7 +29,7 @@ def labels_now() -> dict[tuple[str, str], str | None]:
 
 def choose(example: Item, box: Box | None) -> None:
     st.session_state["labels_before"] = labels_now()
-    state.apply(Task.choose_object, example, box)
+    state.apply(f"Chose what counts in {example.photo.short_name}", Task.choose_object, example, box)
     st.rerun()
 
 
@@ -72,7 +71,7 @@ if digest is None:
 
 item, is_example = items[digest]
 photo = crop(item.photo, None)
-encoder, settings = models.encoder(), scenes.settings()
+encoder, settings = encoders.current(), scenes.settings()
 
 from fewshot.explain.simplex_views import class_plane  # noqa: E402
 from fewshot.simplex.objects import find_scene  # noqa: E402
@@ -134,6 +133,6 @@ with grid.container():
     if len(task.filled_classes()) < 3:
         st.caption("With examples of three classes or more, this shows where the crops lie between them.")
     else:
-        model = models.classifier()
-        view = models.remember("plane", (model, digest, by_hand), lambda: class_plane(model, task, photo, scene))
+        model = fitted.classifier()
+        view = work.remember("plane", (model, digest, by_hand), lambda: class_plane(model, task, photo, scene))
         simplex_charts.plane(scene, view)

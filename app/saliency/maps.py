@@ -1,13 +1,9 @@
 """The Saliency page's pictures. Imported only once the model has loaded."""
 
-from collections.abc import Sequence
-from itertools import groupby
-
 import streamlit as st
 from PIL import Image
 from torch import Tensor
 
-from common.links import short_name
 from common.pictures import large
 from common.text import plain
 from fewshot.encoders.encoder import Encoder
@@ -16,7 +12,6 @@ from fewshot.explain.saliency import MAP_SIDE, Explanation
 from fewshot.photos.decoding import to_bytes
 from fewshot.photos.sources import Photo
 
-_IN_A_ROW = 4
 _TALLEST = 420  # pixels, on the page
 _GUIDE = """A *mapper* gives one view of a photo: here each reads {place}.
 
@@ -35,8 +30,8 @@ class Maps:
         self, encoder: Encoder, found: Explanation, photo: Photo, examples: list[Photo], label: str, opacity: float
     ) -> None:
         self.found, self.photo, self.examples, self.label, self.opacity = found, photo, examples, label, opacity
-        self.names = encoder.mapper_names
-        boxes = getattr(encoder.network, "boxes", None)
+        self.names, self.layout = encoder.mapper_names, encoder.network.mapper_rows
+        boxes = encoder.network.boxes
         self.windows = None if boxes is None else [None, *map(tuple, boxes[1:].tolist())]
         self.images = {one: large(one, MAP_SIDE) for one in (photo, *(examples[i] for i in set(found.examples)))}
         self.rows: list[list[heatmaps.Tile]] = []
@@ -49,7 +44,7 @@ class Maps:
         with first.container(gap="xxsmall"):
             st.markdown("**The photo**")
             _picture(self.images[self.photo], self.photo.name)
-            st.caption(plain(short_name(self.photo)), wrap=False)
+            st.caption(plain(self.photo.short_name), wrap=False)
         with second.container(gap="xxsmall"):
             st.markdown(f"**Why {plain(label)}**", wrap=False)
             self._map(self.photo, self.found.combined, f"All mappers, score {score:.3f}")
@@ -65,7 +60,7 @@ class Maps:
     def show_mappers(self) -> None:
         st.subheader("Mapper by mapper")
         place = "one window of the photo, outlined in white" if self.windows else "one block, from edges to objects"
-        rows = self._layout()
+        rows = self.layout
         beside = len(rows[0]) == 1  # the help then fills the first row
         guide = st.container()
         with st.container(key="mappers"):
@@ -87,13 +82,6 @@ class Maps:
         ]
         return to_bytes(heatmaps.sheet(title, self.rows, legends), "PNG")
 
-    def _layout(self) -> list[Sequence[int]]:
-        """Windows lie as they do in the photo, and each block has a row."""
-        if self.windows:
-            return [[0], *(range(start, start + 3) for start in range(1, len(self.names), 3))]
-        blocks = [list(group) for _, group in groupby(range(len(self.names)), lambda i: self.names[i].split(",")[0])]
-        return [block[start : start + _IN_A_ROW] for block in blocks for start in range(0, len(block), _IN_A_ROW)]
-
     def _pair(self, mapper: int) -> None:
         found, name = self.found, self.names[mapper]
         value, share = float(found.match.values[mapper]), float(found.match.shares[mapper])
@@ -105,7 +93,7 @@ class Maps:
             self._map(self.photo, found.maps[mapper], f"{name}: {value:.2f}, {share:.0%} of the score", mapper)
         with right:
             self._map(example, found.example_maps[mapper], f"matched {self.names[partner]} of {example.name}", partner)
-        st.caption(f"Matched *{self.names[partner]}* of {plain(short_name(example))}")
+        st.caption(f"Matched *{self.names[partner]}* of {plain(example.short_name)}")
 
     def _map(self, photo: Photo, heat: Tensor, caption: str, mapper: int = 0, signed: bool = False) -> None:
         window = self.windows[mapper] if self.windows else None

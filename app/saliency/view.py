@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import streamlit as st
 
-from common import links, models, pictures, state
+from common import fitted, pictures, state, work
 from common.text import plain
 from fewshot.explain.techniques import SIGNED, TECHNIQUES
 from fewshot.matching.names import DEFAULT_METRIC, SET_METRICS
@@ -13,13 +13,13 @@ from fewshot.photos.sources import Photo
 if TYPE_CHECKING:
     from streamlit.delta_generator import DeltaGenerator
 
-    from fewshot.classifier.estimator import Classifier
+    from fewshot.classifier.model import Model
 
 
 def show(head: "DeltaGenerator") -> None:
     task, model = state.task(), _classifier()
 
-    from fewshot.explain.saliency import contrast, default_technique, explain, match_with
+    from fewshot.explain.saliency import contrast, explain
     from saliency.maps import Maps
 
     encoder, examples = model.method_.encoder, [item.photo for item in task.examples]
@@ -28,12 +28,12 @@ def show(head: "DeltaGenerator") -> None:
         st.info("The task has no photos to classify yet, so this is an example. Add some on the Classify page.")
     with st.container(horizontal=True, vertical_alignment="bottom"):
         photo = _choose_photo(photos)
-        ranked = model.classes_[(-model.decision_function([photo])[0]).argsort(kind="stable")].tolist()
+        ranked = model.classes_[(-model.logits([photo])[0]).argsort(kind="stable")].tolist()
         scope = hash((photo.key, *ranked))
         label = st.selectbox("Class", ranked, key=f"class_{scope}", width=170, help="The best match is first.")
         others = [one for one in ranked if one != label]
         rival = st.selectbox("And not", others, key=f"rival_{scope}_{label}", width=170)
-        default = default_technique(encoder)
+        default = encoder.network.technique
         technique = st.selectbox(
             "Method",
             list(dict.fromkeys([default, *TECHNIQUES])),
@@ -47,17 +47,15 @@ def show(head: "DeltaGenerator") -> None:
     st.caption(f"**{TECHNIQUES[technique][0]}.** {TECHNIQUES[technique][1]}")
 
     asked = model, photo.key, label, technique
-    with models.progress_bar("Making the maps") as progress:
-        found = models.remember("maps", asked, lambda: explain(model, photo, label, examples, technique, progress))
-    with models.progress_bar("Comparing the classes") as progress:
-        lead = models.remember(
-            "lead", (asked, rival), lambda: contrast(model, photo, label, rival, technique, progress)
-        )
+    with work.progress_bar("Making the maps") as progress:
+        found = work.remember("maps", asked, lambda: explain(model, photo, label, examples, technique, progress))
+    with work.progress_bar("Comparing the classes") as progress:
+        lead = work.remember("lead", (asked, rival), lambda: contrast(model, photo, label, rival, technique, progress))
     maps = Maps(encoder, found, photo, examples, label, opacity / 100)
-    margin = found.match.score - match_with(model, photo, rival).score
+    margin = found.match.score - model.match(photo, rival).score
     maps.show_overall(lead, rival, model.metric, margin, None if technique in SIGNED else TECHNIQUES[default][0])
     maps.show_mappers()
-    title = f"{links.short_name(photo)} as {label}: {encoder.name}, {model.metric}, {TECHNIQUES[technique][0]}"
+    title = f"{photo.short_name} as {label}: {encoder.name}, {model.metric}, {TECHNIQUES[technique][0]}"
     head.download_button(
         "Download as PNG",
         lambda: maps.sheet(title),
@@ -68,12 +66,12 @@ def show(head: "DeltaGenerator") -> None:
     )
 
 
-def _classifier() -> "Classifier":
+def _classifier() -> "Model":
     """The task's own or, where its metric has no term for each mapper, the same with sum-min."""
     if (metric := state.task().settings.metric) in SET_METRICS:
-        return models.classifier()
+        return fitted.classifier()
     st.info(f"{plain(metric)} compares crops and not mappers, so this page explains {DEFAULT_METRIC}'s terms instead.")
-    return models.classifier(DEFAULT_METRIC)
+    return fitted.classifier(DEFAULT_METRIC)
 
 
 def _select(photo: Photo) -> None:
@@ -105,8 +103,6 @@ def _photo_list(photos: list[Photo]) -> None:
     for index, photo in enumerate(shown):
         with grid.container(gap="xxsmall"):
             pictures.show(photo)
-            if st.button(
-                plain(links.short_name(photo)[-18:]), key=f"explain_{index}", width="stretch", type="tertiary"
-            ):
+            if st.button(plain(photo.short_name[-18:]), key=f"explain_{index}", width="stretch", type="tertiary"):
                 _select(photo)
                 st.rerun()

@@ -6,16 +6,17 @@ from typing import Any
 
 import streamlit as st
 
-from common import data_picker, models, state, text
-from common.text import count
-from fewshot.encoders.registry import trained_encoders
+from common import data_picker, encoders, state, text, work
+from common.text import count, plain
+from fewshot.data.names import with_counts
+from fewshot.encoders.registry import family_of, trained_encoders
 from fewshot.errors import FewshotError, InputError
 from fewshot.jobs import control, devices
 from fewshot.jobs.folder import list_jobs
 from fewshot.matching.names import DEFAULT_TOP_M, SET_METRICS
-from fewshot.training.classes import divide
+from fewshot.training.classes import check_images, divide
 from fewshot.training.recipes import RECIPES
-from fewshot.training.settings import ARCHITECTURES, LIMITS, RunSettings, family_of, listed_path, parse_layout
+from fewshot.training.settings import ARCHITECTURES, LIMITS, RunSettings, listed_path, parse_layout
 from train import runs
 
 _LAYOUTS = ("1-2-3-4", "2-2-3-3", "1-1-1-1", "0-0-0-10")
@@ -29,25 +30,38 @@ def show() -> None:
     st.subheader("New run")
     picked = data_picker.pick("train", with_task=True, default=None if _task_suits() else data_picker.SAMPLE)
     is_ready = picked is not None and _describe(picked)
-    recipe = st.selectbox(
-        "Recipe", list(RECIPES), format_func=lambda name: RECIPES[name].title, key="recipe", persist_state="session"
-    )
+    recipe = st.selectbox("Recipe", list(RECIPES), format_func=lambda name: RECIPES[name].title, **work.kept("recipe"))
     st.caption(RECIPES[recipe].help)
-    from_scratch = RECIPES[recipe].starts_from == "scratch"
-    encoder = st.selectbox("Architecture" if from_scratch else "Start from", _encoders(recipe), key=f"start_{recipe}")
+    from_scratch = not RECIPES[recipe].starts_from
+    encoder = st.selectbox(
+        "Architecture" if from_scratch else "Start from", _encoders(recipe), **work.kept(f"start_{recipe}")
+    )
     chosen = _devices()
-    name = st.text_input("Name", _free_name(encoder), max_chars=60, help="What the lists of encoders will call it.")
-    with st.expander("More settings"):
+    free, about = _free_name(encoder), "What the lists of encoders will call it."
+    name = st.text_input("Name", placeholder=free, max_chars=60, help=about, **work.kept("run_name")).strip()
+    with st.expander("More settings", key="more_settings"):
         more = _more_settings(recipe, encoder)
-    if not st.button(
-        "Start training", type="primary", icon=":material/play_arrow:", disabled=not (is_ready and chosen)
+    asked = picked and picked.key, recipe, encoder, chosen, dict(more), name
+    started, started_as = st.session_state.get("started", (None, None))
+    is_running = started == asked and any(
+        job.settings.name == started_as and job.status.is_active for job in list_jobs()
+    )
+    about = "This very run is under way. Change a setting or the name to start another." if is_running else None
+    can_start = is_ready and chosen and not is_running
+    if not (
+        st.button("Start training", type="primary", icon=":material/play_arrow:", disabled=not can_start, help=about)
+        and can_start
     ):
         return
     assert picked
+    # Noted first, so that a second click, which cuts this run of the page short, finds it.
+    st.session_state["started"] = asked, (name := name or free)
     try:
         more["layout"] = parse_layout(more["layout"]) if "layout" in more else None
-        settings = RunSettings(str(picked.path or ""), str(listed_path(name.strip())), encoder, recipe, chosen, **more)
-        with st.spinner("Checking the settings…"), models.progress_bar("Copying the images") as progress:
+        settings = RunSettings(
+            str(picked.path or ""), str(listed_path(name)), encoder, recipe, chosen, **more, **picked.choices
+        )
+        with st.spinner("Checking the settings…"), work.progress_bar("Copying the images") as progress:
             runs.select(control.start(settings, picked.parts, progress))
     except FewshotError as error:
         text.show_error(error)
@@ -66,15 +80,22 @@ def _task_suits() -> bool:
 def _describe(picked: data_picker.Picked) -> bool:
     """Say how the data will be divided, or why it can't be used."""
     try:
-        parts = models.remember("train_division", (picked.source, picked.key), lambda: divide(picked.parts))
+        parts = work.remember("train_division", (picked.source, picked.key), lambda: divide(picked.parts))
+        with work.progress_bar("Checking the images") as progress:
+            faults = work.remember(
+                "train_check", (picked.source, picked.key), lambda: check_images(picked.parts, 0, progress)
+            )
     except InputError as error:
         st.warning(text.plain(f"{error} Add more, or choose other data."), icon=":material/warning:")
         return False
     train, val = (f"{count(len(set(p.labels)), 'class', 'classes')} ({count(len(p.photos), 'image')})" for p in parts)
-    st.caption(f"{train} to train on, and {val} for validation.", help=_HELD_BACK)
+    st.caption(
+        f"{train} to train on, and {val} for validation.",
+        help=f"{_HELD_BACK} {plain(with_counts([*parts[0].labels, *parts[1].labels], 100))}.",
+    )
     if len(set(parts[0].labels)) < 10 or len(parts[0].photos) < 300:
         st.caption("That is enough to try this page. A real gain takes dozens of classes and about 1,000 photos.")
-    data_picker.show_problems(list(dict.fromkeys(problem for part in parts for problem in part.problems)))
+    data_picker.show_problems(faults)
     return True
 
 
@@ -82,9 +103,9 @@ def _encoders(recipe: str) -> list[str]:
     if (start := RECIPES[recipe].starts_from) == "scratch":
         return list(ARCHITECTURES)
     names = []
-    for name in models.encoder_names():
+    for name in encoders.names():
         with suppress(InputError):  # a damaged checkpoint is no start
-            names += [name] * (family_of(name) == start)
+            names += [name] * (family_of(name) in start)
     return names
 
 
@@ -106,7 +127,7 @@ def _devices() -> tuple[str, ...]:
         return ("cpu",)
     found = {device.id: device for device in [*_accelerators(), devices.processor()]}
     note = "Several GPUs share one run. Each device takes one run at a time, and later runs wait for their turn."
-    chosen = st.multiselect("Devices", list(found), default=next(iter(found)), key="devices", help=note)
+    chosen = st.multiselect("Devices", list(found), default=next(iter(found)), help=note, **work.kept("devices"))
     st.caption("  \n".join(text.plain(f"{device.id}: {device.details}") for device in found.values()))
     return tuple(chosen)
 
@@ -123,32 +144,51 @@ def _more_settings(recipe: str, encoder: str) -> dict[str, Any]:
 
     def number(field: str, label: str, note: str) -> None:
         low, high = map(int, LIMITS[field])
-        key = f"{recipe}_{field}"
-        more[field] = st.number_input(label, low, high, None, placeholder="As in the recipe", help=note, key=key)
+        more[field] = st.number_input(
+            label, low, high, None, placeholder="As in the recipe", help=note, **work.kept(f"run_{field}")
+        )
 
     more: dict[str, Any] = {}
-    if RECIPES[recipe].starts_from == "scratch":
+    if not RECIPES[recipe].starts_from:
         if encoder.startswith("setfeat"):
             note = "How many mappers read each of the network's four blocks. A mapper gives one view of a photo."
-            more["layout"] = st.selectbox("Layout", _LAYOUTS, accept_new_options=True, help=note)
+            more["layout"] = st.selectbox("Layout", _LAYOUTS, accept_new_options=True, help=note, **work.kept("layout"))
         number("epochs", "Epochs", "Passes over the images in stage one, which learns to name the training classes.")
     number("steps", "Steps", "Each step is an episode: a small practice task, with one example of a few classes.")
     number("batch", "Batch", "Images in a step. Fewer need less memory.")
     number("per_class", "Images a class", "Train on no more than this many of each class.")
     more["learning_rate"] = st.number_input(
-        "Learning rate", 0.0, None, None, 1e-4, "%g", placeholder="As in the recipe", help="How far a step moves."
+        "Learning rate",
+        0.0,
+        None,
+        None,
+        1e-4,
+        "%g",
+        placeholder="As in the recipe",
+        help="How far a step moves.",
+        **work.kept("rate"),
     )
-    more["metric"] = st.selectbox("Train for the metric", list(SET_METRICS), help="Also used for validation.")
+    more["metric"] = st.selectbox(
+        "Train for the metric", list(SET_METRICS), help="Also used for validation.", **work.kept("run_metric")
+    )
     if more["metric"] == "top-m":
-        more["top_m"] = st.slider("Views that count in training (m)", 1, 10, DEFAULT_TOP_M)
-    if recipe in ("adapt", "separate"):
+        more["top_m"] = st.slider("Views that count in training (m)", 1, 10, DEFAULT_TOP_M, **work.kept("run_top_m"))
+    if recipe in ("steer", "separate"):
         room = max(min(RunSettings.memory, round(devices.processor().total / 1e9 * 0.35, 1)), 0.5)
         note = "Images are kept in memory as the frozen layers saw them. Where not all fit, a random part is used."
         least, most = map(float, LIMITS["memory"])
-        more["memory"] = st.number_input("Memory for images, GB", least, most, room, 0.5, help=note)
-    else:
-        more["flip"] = st.checkbox("Mirror images at random", True, help="Turn off where left and right matter.")
+        more["memory"] = st.number_input(
+            "Memory for images, GB", least, most, room, 0.5, help=note, **work.kept("memory")
+        )
+    elif recipe != "adapt":
+        more["flip"] = st.checkbox(
+            "Mirror images at random", True, help="Turn off where left and right matter.", **work.kept("flip")
+        )
         if _has_accelerator():
-            more["compile"] = st.checkbox("Compile", True, help="A slow first step on a GPU, then quicker ones.")
-    more["seed"] = st.number_input("Seed", 0, int(LIMITS["seed"][1]), help="The same seed repeats a run.")
+            more["compile"] = st.checkbox(
+                "Compile", True, help="A slow first step on a GPU, then quicker ones.", **work.kept("compile")
+            )
+    more["seed"] = st.number_input(
+        "Seed", 0, int(LIMITS["seed"][1]), help="The same seed repeats a run.", **work.kept("run_seed")
+    )
     return more

@@ -72,15 +72,21 @@ def _act(action: Callable[..., object], *arguments: object) -> None:
 
 def _actions(job: Job) -> None:
     if job.status.is_active:
-        if st.button("Stop", icon=":material/stop:", disabled=job.state == "stopping", help="It can be resumed."):
+        if st.button(
+            "Stop",
+            key=f"stop_{job.id}",
+            icon=":material/stop:",
+            disabled=job.state == "stopping",
+            help="It can be resumed.",
+        ):
             _act(control.stop, job)
         return
-    if job.state != "finished" and st.button("Resume", icon=":material/resume:"):
+    if job.state != "finished" and st.button("Resume", key=f"resume_{job.id}", icon=":material/resume:"):
         _act(control.resume, job)
     with st.popover("Delete", type="tertiary", key=f"delete_{job.id}"):
         st.markdown(f"Delete the run **{plain(job.settings.name)}**, with its curves and log?")
         both = control.is_listed(job) and st.checkbox("Delete its encoder too", key=f"both_{job.id}")
-        if st.button("Delete for good", type="primary"):
+        if st.button("Delete for good", key=f"for_good_{job.id}", type="primary"):
             _act(control.delete, job, both)
 
 
@@ -118,11 +124,15 @@ def _standing(job: Job) -> None:
     else:
         st.success(plain(job.summary()), icon=":material/check_circle:")
         with st.container(horizontal=True):
-            if control.is_listed(job) and st.button("Classify with it", type="primary", icon=":material/category:"):
+            if control.is_listed(job) and st.button(
+                "Classify with it", key=f"use_{job.id}", type="primary", icon=":material/category:"
+            ):
                 state.change_settings(encoder=job.settings.name)
                 st.switch_page("classify/page.py")
             file_name = f"{job.settings.name}.safetensors"
-            st.download_button("Download", job.folder.result.read_bytes, file_name, icon=":material/download:")
+            st.download_button(
+                "Download", job.folder.result.read_bytes, file_name, key=f"result_{job.id}", icon=":material/download:"
+            )
 
 
 def _figures(job: Job) -> None:
@@ -168,6 +178,8 @@ def _compare(jobs: dict[str, Job]) -> None:
         default=list(jobs)[:3],
         format_func=lambda id: _title(jobs[id]),
         max_selections=8,
+        key=f"compared_{len(jobs)}",
+        persist_state="session",
         help="Accuracies are comparable only between runs on the same data, and losses only within a recipe.",
     )
     if chosen:

@@ -1,9 +1,10 @@
-"""From scores to probabilities, and to "none of these". fewshot/calibration.py fits the coefficients.
+"""From scores to probabilities, and to "none of these". evaluation/calibrating.py fits the coefficients.
 
 How far scores can be trusted depends on the task: on its number of classes and examples, and on how
 alike its classes are. Both models are linear in a few such terms.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,9 +12,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fewshot.errors import InputError
+from fewshot.errors import check_choice, check_number
+from fewshot.tasks.settings import check_keep
 
 KEEP_LEVELS = (0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.925, 0.95, 0.975, 0.99, 0.999)
+TABLES = {False: "calibration", True: "ridge_calibration"}  # in a checkpoint's tuning
 MOST_CLASSES, MOST_SHOTS = 30, 10  # the models were fitted up to here, and are held level beyond
 
 
@@ -36,20 +39,31 @@ class Calibration:
     typical: list[float]  # the best score that a real member gets
     spread: list[float]  # the logarithm of that score's deviation
     cutoffs: list[float]  # in deviations from typical, the score that keeps each of KEEP_LEVELS of members
+    named: Sequence[float] = (0.0, 0.0, 0.0)  # what the first three gain per unit of the names' strength
+
+    def __post_init__(self) -> None:
+        for name, count in {"sharpness": 9, "typical": 7, "spread": 7, "cutoffs": len(KEEP_LEVELS), "named": 3}.items():
+            check_choice(f"length of the calibration's {name}", len(getattr(self, name)), [count])
+            for value in getattr(self, name):
+                check_number(f"The calibration's {name}", value, -1e4, 1e4)
 
     @classmethod
-    def of(cls, tuning: dict[str, Any], metric: str) -> "Calibration | None":
-        """A checkpoint's calibration. A crop metric that has none borrows that of concat, which it resembles."""
-        table = tuning.get("calibration", {})
+    def of(cls, tuning: dict[str, Any], metric: str, fitted: bool = False) -> "Calibration | None":
+        """A checkpoint's calibration. A crop metric that has none borrows that of concat, which it resembles.
+
+        `fitted` asks for that of the ridge regression, and not the prototypes'.
+        """
+        table = tuning.get(TABLES[fitted], {})
         fields = table.get(metric) or table.get("concat")
         return cls(**fields) if fields else None
 
-    def scale(self, best: Tensor, terms: Tensor) -> Tensor:
-        return (query_terms(best, terms) @ torch.tensor(self.sharpness)).exp()
+    def scale(self, best: Tensor, terms: Tensor, strength: float) -> Tensor:
+        return _grown(query_terms(best, terms) @ torch.tensor(self.sharpness) + self.named[0] * strength)
 
-    def standing(self, best: Tensor, terms: Tensor) -> Tensor:
+    def standing(self, best: Tensor, terms: Tensor, strength: float) -> Tensor:
         """How a best score compares with a real member's, in deviations."""
-        return (best - terms @ torch.tensor(self.typical)) / (terms @ torch.tensor(self.spread)).exp()
+        typical = terms @ torch.tensor(self.typical) + self.named[1] * strength
+        return (best - typical) / _grown(terms @ torch.tensor(self.spread) + self.named[2] * strength)
 
     def cutoff(self, keep: float) -> float:
         """The standing below which an image is "none of these", if that is to keep this share of members."""
@@ -58,9 +72,16 @@ class Calibration:
 
 
 # For a checkpoint that was never calibrated: a plain softmax, and nothing is refused.
-UNCALIBRATED = Calibration([3.0] + [0.0] * 8, [0.0] * 7, [0.0] * 7, [-2.0] * len(KEEP_LEVELS))
+UNCALIBRATED = Calibration([3.0] + [0.0] * 8, [0.0] * 7, [0.0] * 7, [-9.0] * len(KEEP_LEVELS))
 
 
-def check_keep(keep: float) -> None:
-    if not KEEP_LEVELS[0] <= keep <= 1:
-        raise InputError(f"keep is the share of real members to keep, from {KEEP_LEVELS[0]} to 1, not {keep!r}.")
+def _grown(logarithm: Tensor) -> Tensor:
+    return logarithm.clamp(-12, 12).exp()
+
+
+def task_sharpening(logits: Tensor, classes: Tensor) -> float:
+    """The factor on logits that best fits examples [examples, classes] that were left out, held near 1 by a prior."""
+    steps = torch.linspace(-1.5, 1.5, 61)
+    right = torch.stack([(logits * step.exp()).softmax(1).gather(1, classes[:, None])[:, 0] for step in steps])
+    slips = 0.01 / logits.shape[1]  # so that one wrong label can't flatten everything
+    return float(steps[((right + slips).log().sum(1) - 0.5 * (steps / 0.3).square()).argmax()].exp())

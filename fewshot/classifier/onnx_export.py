@@ -1,6 +1,5 @@
 """A fitted classifier as one ONNX file: an image of any size in; its label, probabilities and `known` out."""
 
-import copy
 import importlib.util
 import json
 import logging
@@ -12,17 +11,17 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fewshot.classifier.estimator import Classifier
+from fewshot.classifier.model import Model
 from fewshot.encoders.encoder import Encoder
 from fewshot.errors import FewshotError, InputError
 from fewshot.matching.names import SET_METRICS
 
 SNIPPET = """\
 import numpy as np, onnxruntime
-from PIL import Image, ImageOps
+from fewshot import load_image  # reads every kind of file as the app does, and loads no torch
 
 session = onnxruntime.InferenceSession("classifier.onnx")
-image = ImageOps.exif_transpose(Image.open("photo.jpg")).convert("RGB")
+image = load_image("photo.jpg")
 label, probabilities, known = session.run(None, {"image": np.asarray(image)})
 print(label[0] if known[0] else "none of these", probabilities.max())
 """
@@ -32,15 +31,16 @@ _EXPORTING = threading.Lock()  # torch's tracer keeps global state
 
 
 class _Whole(nn.Module):
-    def __init__(self, model: Classifier) -> None:
+    def __init__(self, model: Model) -> None:
         super().__init__()
         self.encoder = Encoder(model.method_.encoder.checkpoint, "cpu", "fp32")
-        self.network, self.judge, self.keep = self.encoder.network, copy.copy(model.judge_), model.keep
+        self.network, self.judge, self.step = self.encoder.network, model.judge_, model.method_.step
+        self.cutoff = torch.tensor(model.judge_.cutoff(model.keep))
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         rounded = pixels.round().clamp(0, 255) / 255  # as Pillow's resizing gives them
-        verdicts = self.judge.verdicts(self.network(self.encoder.normalise(rounded)))
-        return verdicts.logits.argmax(-1), verdicts.logits.softmax(-1)[0], self.judge.known(verdicts, self.keep)
+        verdicts = self.judge.verdicts(self.judge.read(self.step(self.encoder.normalise(rounded), self.network)))
+        return verdicts.logits.argmax(-1), verdicts.logits.softmax(-1)[0], verdicts.standing >= self.cutoff
 
 
 def check_exportable(metric: str) -> None:
@@ -50,9 +50,11 @@ def check_exportable(metric: str) -> None:
         raise InputError(f"{metric} can't be exported to ONNX. Choose from: {', '.join(SET_METRICS)}.")
 
 
-def to_onnx(model: Classifier) -> bytes:
+def to_onnx(model: Model) -> bytes:
     """The file answers for one image at a time, so `refine` plays no part."""
     check_exportable(model.metric)
+    if model.encoder_ is None:
+        raise InputError("ONNX export needs an encoder, and precomputed features have none.")
     whole = _Whole(model).eval()
     size = whole.encoder.size
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
@@ -62,18 +64,28 @@ def to_onnx(model: Classifier) -> bytes:
             whole, (torch.zeros(1, 3, size, size),), opset_version=_OPSET, verbose=False, **names
         )
     assert program is not None
-    return _wrapped(program.model_proto, size, [str(label) for label in model.classes_])
+    return _wrapped(
+        program.model_proto,
+        size,
+        whole.encoder.card.preprocessing["resize"].endswith("bilinear"),
+        [str(label) for label in model.classes_],
+    )
 
 
-def _wrapped(proto: Any, size: int, classes: list[str]) -> bytes:
-    """Put Pillow's antialiased bicubic resizing before the graph, and the class names after it."""
+def _wrapped(proto: Any, size: int, bilinear: bool, classes: list[str]) -> bytes:
+    """Put Pillow's antialiased resizing before the graph, and the class names after it."""
     import onnx
     from onnx import TensorProto, helper, numpy_helper
 
     graph = proto.graph
     constants = {"first_axis": [0], "input_shape": [1, 3, size, size], "class_names": np.array(classes, object)}
     graph.initializer.extend(numpy_helper.from_array(np.asarray(value), name) for name, value in constants.items())
-    resizing: dict[str, Any] = {"mode": "cubic", "cubic_coeff_a": -0.5, "antialias": 1, "exclude_outside": 1}
+    resizing: dict[str, Any] = {
+        "mode": "linear" if bilinear else "cubic",
+        "cubic_coeff_a": -0.5,
+        "antialias": 1,
+        "exclude_outside": 1,
+    }
     before = [
         helper.make_node("Transpose", ["image"], ["image_planes"], perm=[2, 0, 1]),
         helper.make_node("Unsqueeze", ["image_planes", "first_axis"], ["image_batch"]),

@@ -1,79 +1,112 @@
-"""Better answers from the unlabelled queries themselves.
+"""Better answers from the unlabelled queries themselves, as far as they can help.
 
-Two queries that are each other's near neighbours, and closer to each other than to any class, share their
-evidence. Then each class moves towards the queries that it won. Nothing assumes that classes are equally
-frequent, and no query is moved by itself, so a single query keeps its answer.
+Each class gains one more example, the mean of the queries that it wins, and the ridge regression is fitted again.
+Two checks come first. Where a query's nearest neighbours often get other answers than it does, what the photos have
+in common is not their class, and nothing is changed. Where all queries lie to one side of the examples, as shop
+photos do of catalogue pictures, that direction is taken out. Nothing assumes that classes are equally frequent.
 """
 
-import numpy as np
+from typing import NamedTuple
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fewshot.matching.matcher import Matcher
+from fewshot.classifier.ridge import Ridge, crowding, usual_penalty
+from fewshot.matching.neighbours import nearest
 
 MAX_QUERIES = 50_000
 
-# Chosen on validation classes. Margins are in logits, so they suit any calibrated encoder.
+# Chosen on validation classes. Scores are on the scale of the ridge regression's one-hot targets.
 _NEIGHBOURS = 6
 _PULL = 1.5  # of one neighbour, against the query's own evidence
-_MARGIN = 1.0  # by which a neighbour must beat the best class
-_CAUTION = 3.0  # added to the margin per class and query: a small batch rarely holds true neighbours
-_ANCHOR = 6.0  # how many queries a class's examples weigh
-_ROUNDS = 20
+_AGREEMENT = 0.77  # the share of neighbours with the same answer, from which they are trusted
+_SHIFT = 0.08  # the squared length of a shift that all classes share, from which it is one of domain
+_ROUNDS = 3
+_PENALTY, _FEW = 0.3, 2.0  # of a class's mean query, against an example's; a mean of few counts less
+_TAUGHT_WEIGHT, _TAUGHT_PENALTY = 3.0, 20.0  # of an example from the queries' side of a shift
 
 
-def condense(matcher: Matcher, sets: Tensor) -> Tensor:
-    """Sets [..., mappers, dim] as one unit vector each, in the task's space."""
-    unit = F.normalize(matcher.place(sets), dim=-1)
-    return F.normalize(matcher.rule.weights(unit[..., 0]) @ unit, dim=-1)
+class Examples(NamedTuple):
+    vectors: Tensor  # [examples, dim]
+    targets: Tensor  # [examples, classes], one-hot
+    prior: Tensor  # [examples, classes]: the names' evidence
+    spread: float
 
 
-def distinct(queries: Tensor) -> tuple[np.ndarray, np.ndarray]:
-    """The rows of [queries, dim] that differ, and each row's place among them. Copies would vouch for each other."""
-    return np.unique(queries.numpy().round(5), axis=0, return_index=True, return_inverse=True)[1:]
+def refinement(examples: Examples, queries: Tensor, prior: Tensor, scores: Tensor) -> Tensor:
+    """What to add to `scores` [queries, classes], which are the names' `prior` and the regression on `examples`."""
+    if len(queries) < 2 or scores.shape[1] < 2:
+        return torch.zeros_like(scores)
+    vectors, targets = examples.vectors, examples.targets
+    means = targets.T @ vectors / targets.sum(0).clamp(min=1)[:, None]
+    neighbours, links, is_mutual = _links(queries, means)
+    start, taught = scores, torch.zeros(len(vectors), dtype=torch.bool)
+    if len(vectors) and (direction := _shift(queries, scores.argmax(1), means, targets.any(0))) is not None:
+        # One example from the queries' side is nearer to all of them than any other is, and would take them over.
+        taught = vectors @ direction > ((queries @ direction).mean() + (means[targets.any(0)] @ direction).median()) / 2
+        taught &= targets @ targets[~taught].any(0).float() > 0
+        vectors, queries = (one - (one @ direction)[:, None] * direction for one in (vectors, queries))
+    usual, residuals = usual_penalty(targets[~taught], examples.spread), targets - examples.prior
+    penalties = torch.full((len(vectors),), _TAUGHT_PENALTY).masked_scatter(~taught, crowding(targets[~taught])) * usual
+    if vectors is not examples.vectors:
+        start = queries @ Ridge(vectors[~taught], penalties[~taught]).weights(residuals[~taught]) + prior
+
+    answers = start.argmax(1)
+    agreement = (is_mutual & (answers[neighbours] == answers[:, None])).sum() / is_mutual.sum().clamp(min=1)
+    trust, learnt = ((agreement - _AGREEMENT) / 0.02).sigmoid(), start
+    for _ in range(_ROUNDS if trust > 0.01 else 0):
+        top, best = _shared(learnt, neighbours, links).topk(2)
+        won, sureness = best[:, 0], ((top[:, 0] - top[:, 1]) / 0.04).sigmoid()
+        members = torch.cat([won, targets[taught].argmax(1)])
+        weights = torch.cat([sureness, torch.full((int(taught.sum()),), _TAUGHT_WEIGHT)])
+        mass = members.bincount(weights, minlength=len(means)).float()
+        averaging = torch.sparse_coo_tensor(
+            torch.stack([members, torch.arange(len(members))]),
+            weights / mass[members],
+            (len(mass), len(members)),
+            check_invariants=False,
+        )
+        centres = averaging @ torch.cat([queries, vectors[taught]])
+        wanted = torch.eye(len(mass)) - averaging @ torch.cat([prior, examples.prior[taught]])
+        ridge = Ridge(
+            torch.cat([vectors, centres]), torch.cat([penalties, usual * _PENALTY * (1 + _FEW / mass.clamp(min=1e-3))])
+        )
+        wanted = torch.cat([residuals, wanted])
+        # A query is part of its class's mean, and half of that is taken back so that it doesn't vouch for itself.
+        own = 0.5 * sureness / mass[won] * (queries * (queries - centres[won])).sum(1)
+        learnt = torch.addmm(prior, queries, ridge.weights(wanted))
+        learnt.addcmul_(own[:, None], ridge.duals(wanted)[len(vectors) + won], value=-1)
+    return torch.lerp(start, learnt, trust) - scores
 
 
-def refine(logits: Tensor, queries: Tensor, classes: Tensor, scale: Tensor, known: Tensor) -> Tensor:
-    """New logits [..., queries, classes].
-
-    `queries` [..., queries, dim] and `classes` [..., classes, dim] are condensed; `scale` [...] turns their
-    cosines into logits. Queries that are not `known` [..., queries] don't move a class.
-    """
-    count = queries.shape[-2]
-    if count < 2:
-        return logits
-    scale, to_classes = scale[..., None, None], queries @ classes.mT
-    cosines, neighbours = _nearest(queries, min(_NEIGHBOURS, count - 1))
-
-    def of_neighbours(values: Tensor) -> Tensor:
-        """[..., queries, n] to [..., queries, neighbours, n]."""
-        return values.take_along_dim(neighbours.flatten(-2)[..., None], -2).unflatten(-2, (count, -1))
-
-    mutual = (of_neighbours(neighbours) == torch.arange(count)[:, None, None]).any(-1)
-    best = to_classes.amax(-1, keepdim=True)
-    lead = scale * (cosines - torch.maximum(best, of_neighbours(best)[..., 0]))
-    links = _PULL * mutual * (1.5 * (lead - _MARGIN - _CAUTION * classes.shape[-2] / count)).sigmoid()
-
-    def share(own: Tensor) -> Tensor:
-        shared = own
-        for _ in range(_ROUNDS):
-            shared = (own + (links[..., None] * of_neighbours(shared)).sum(-2)) / (1 + links.sum(-1, keepdim=True))
-        return shared
-
-    # A query that nothing is linked to says little about its class.
-    won = share(logits).softmax(-1) * known[..., None] * links.sum(-1, keepdim=True).clamp(max=1)
-    moved = _ANCHOR * classes + won.mT @ queries
-    dots = queries @ moved.mT - won  # without the query's own part
-    lengths = (moved.square().sum(-1)[..., None, :] - 2 * won * dots - won.square()).clamp(min=1e-12).sqrt()
-    return share(logits + scale * (dots / lengths - to_classes))
+def _shift(queries: Tensor, answers: Tensor, means: Tensor, filled: Tensor) -> Tensor | None:
+    """The direction in which the queries of several classes all differ from their examples, if they do."""
+    counts = answers.bincount(minlength=len(means)) * filled
+    sums = torch.zeros_like(means).index_add(0, answers, queries) * filled[:, None]
+    gaps = (sums - counts[:, None] * means) / counts.sum().clamp(min=1)
+    alike = float((counts / counts.sum().clamp(min=1)).square().sum())  # the chance that two queries share a class
+    shared = gaps.sum(0).square().sum() - gaps.square().sum()
+    return F.normalize(gaps.sum(0), dim=0) if 0 < alike < 0.4 and shared / (1 - alike) > _SHIFT else None
 
 
-def _nearest(queries: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    """Each query's k nearest others, a block of rows at a time, so that memory grows with the count alone."""
-    blocks = []
-    for start in range(0, queries.shape[-2], 512):
-        cosines = queries[..., start : start + 512, :] @ queries.mT
-        cosines.diagonal(start, -2, -1).fill_(-2)
-        blocks.append(cosines.topk(k))
-    return torch.cat([block.values for block in blocks], -2), torch.cat([block.indices for block in blocks], -2)
+def _links(queries: Tensor, means: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Each query's neighbours, how far it is closer to each than to any class, and whether it is theirs too."""
+    count = len(queries)
+    cosines, neighbours = nearest(queries, min(_NEIGHBOURS, count - 1))
+    is_mutual = (neighbours[neighbours] == torch.arange(count)[:, None, None]).any(-1)
+    best = (queries @ F.normalize(means, dim=-1).T).amax(1)
+    caution = 0.1 * len(means) / count  # a small batch rarely holds true neighbours
+    lead = cosines - torch.maximum(best[:, None], best[neighbours]) - caution
+    return neighbours, _PULL * is_mutual * (lead / 0.03).sigmoid(), is_mutual
+
+
+def _shared(scores: Tensor, neighbours: Tensor, links: Tensor) -> Tensor:
+    """Scores averaged along the links, which are weaker between queries that lean to different classes."""
+    leanings = F.normalize((10 * scores).softmax(1), dim=1)
+    links = links * torch.stack([(leanings * leanings[column]).sum(1) for column in neighbours.T], 1)
+    shared = scores
+    for _ in range(10):
+        shared = F.embedding_bag(neighbours, shared, mode="sum", per_sample_weights=links)
+        shared = shared.add_(scores).div_(1 + links.sum(1, keepdim=True))
+    return shared

@@ -1,38 +1,34 @@
 """Check the examples against each other: classify each one as if it had been left out."""
 
-from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
-import torch
+from fewshot.classifier.classes import ClassJudge
+from fewshot.classifier.model import Model
 
-from fewshot.classifier.estimator import Classifier
-
-_SUSPECT = 0.2  # an example whose own class gets less, and loses, looks mislabelled
+_SURE = 0.9  # of the other class, with the example left out
+_CLOSER = 0.15  # the cosine by which it is nearer to that class's examples than to its own
 
 
 @dataclass(frozen=True)
 class Review:
     checked: int  # examples in classes that have at least two
-    right: int
-    confused: list[tuple[Any, Any, int]]  # (class, taken for, times), commonest first
     suspects: list[tuple[int, Any, float]]  # (example's index, the likelier class, its confidence), surest first
 
 
-def review(model: Classifier) -> Review:
-    judge, method, classes = model.judge_, model.method_, model.classes_.tolist()
-    checked, confused, suspects = 0, Counter[tuple[Any, Any]](), []
-    for target in (judge.shots > 1).nonzero()[:, 0].tolist():
-        indices = (model.targets_ == target).nonzero()[:, 0]
-        members = model.examples_[indices]
-        scores = torch.cat([method.scores(judge.matcher, part) for part in members.split(64)])
-        rest = judge.matcher.against(method.prototypes_without_each(members)[:, None])
-        scores[:, target] = method.scores(rest, members[:, None]).flatten()
-        checked += len(indices)
-        for index, row in zip(indices.tolist(), judge.weigh(scores).logits.softmax(-1), strict=True):
-            if (best := int(row.argmax())) != target:
-                confused[classes[target], classes[best]] += 1
-                if row[target] < _SUSPECT:
-                    suspects.append((index, classes[best], float(row[best])))
-    pairs = [(*pair, times) for pair, times in confused.most_common()]
-    return Review(checked, checked - confused.total(), pairs, sorted(suspects, key=lambda one: -one[2]))
+def review(model: Model, vouched: Collection[int] = ()) -> Review:
+    """`vouched` are the indices of examples that a person has looked at twice."""
+    judge, classes = model.judge_, model.classes_.tolist()
+    if not isinstance(judge, ClassJudge) or not len(indices := (judge.shots[judge.labels] > 1).nonzero()[:, 0]):
+        return Review(0, [])
+    labels = judge.labels[indices]
+    shares = judge.left_out(indices).logits.softmax(-1)
+    confidence, best = shares.max(1)
+    # A hard photo that a person has put right also looks wrong. A slip also lies among the other class's examples.
+    likeness = (judge.examples[indices] @ judge.examples.T).scatter(1, indices[:, None], -2)
+    own, other = (likeness.where(judge.labels == one[:, None], -2).amax(1) for one in (labels, best))
+    is_slip = (best != labels) & (confidence > _SURE) & (other - own > _CLOSER)
+    rows = zip(*(one[is_slip].tolist() for one in (indices, best, confidence)), strict=True)
+    suspects = [(index, classes[label], share) for index, label, share in rows if index not in vouched]
+    return Review(len(indices), sorted(suspects, key=lambda one: -one[2]))

@@ -6,46 +6,68 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
-from fewshot.encoders.checkpoint import Card, Checkpoint, pack, unpack
+from fewshot.encoders.checkpoint import Card, Checkpoint, is_packed, pack, unpack
 from fewshot.errors import InputError
 from fewshot.matching.names import SET_METRICS
 from fewshot.storage.files import write_whole
+from fewshot.storage.records import Migration, reading
+from fewshot.tasks.examples import check_count
+from fewshot.tasks.settings import from_version_1
 
-VERSION = 1
+VERSION = 2
 _WEIGHTS = "encoder."
+_MIGRATIONS: dict[int, Migration] = {
+    1: lambda fields: fields | {"settings": from_version_1(fields["settings"]) | {"descriptions": []}}
+}
+
+
+class Learnt(NamedTuple):
+    """All that a classifier keeps of what it was fitted on."""
+
+    examples: Tensor
+    labels: list[Any]
+    example_names: list[str]
+    strangers: Tensor
+    names: Tensor | None = None  # a vector for each class, so that the text half isn't needed again
 
 
 class Saved(NamedTuple):
-    checkpoint: Checkpoint
+    checkpoint: Checkpoint | None  # None for precomputed features
     settings: dict[str, Any]
-    examples: Tensor
-    labels: list[Any]
-    names: list[str]
+    learnt: Learnt
 
     def with_changes(self, changes: dict[str, Any]) -> dict[str, Any]:
         """The settings, changed in ways that the stored features allow."""
-        settings = self.settings | changes
+        settings = self.settings | {"descriptions": dict(self.settings["descriptions"]) or None} | changes
+        name = self.checkpoint.card.name if self.checkpoint else "precomputed"
         metrics = {settings["metric"], self.settings["metric"]}
         same_features = len(metrics) == 1 or metrics <= SET_METRICS.keys()
-        same_encoder = settings.pop("encoder", self.checkpoint.card.name) == self.checkpoint.card.name
-        if not (same_encoder and same_features and settings["simplex"] == self.settings["simplex"]):
+        if not (
+            settings.pop("encoder", name) == name and same_features and settings["simplex"] == self.settings["simplex"]
+        ):
             raise InputError(
-                f"This classifier holds the features that {self.checkpoint.card.name} gives for "
+                f"This classifier holds the features that {name} gives for "
                 f"{self.settings['metric']}, not the photos. For other ones, fit it again from the photos."
             )
         return settings
 
 
 def write(path: str | Path, saved: Saved) -> None:
-    names = [Path(name).name for name in saved.names]  # the folders are nobody else's business
-    fields = {"card": asdict(saved.checkpoint.card), "settings": saved.settings, "labels": saved.labels, "names": names}
-    weights = {_WEIGHTS + key: value for key, value in saved.checkpoint.weights.items()}
-    write_whole(Path(path), pack("classifier", VERSION, fields, {"examples": saved.examples, **weights}))
+    learnt, checkpoint = saved.learnt, saved.checkpoint
+    names = [Path(name).name for name in learnt.example_names]  # the folders are nobody else's business
+    fields = {"card": checkpoint and asdict(checkpoint.card), "settings": saved.settings, "labels": learnt.labels}
+    tensors = {_WEIGHTS + key: value for key, value in checkpoint.weights.items()} if checkpoint else {}
+    tensors |= {name: value for name, value in learnt._asdict().items() if isinstance(value, Tensor)}
+    write_whole(Path(path), pack("classifier", VERSION, fields | {"names": names}, tensors))
 
 
 def read(path: str | Path) -> Saved:
-    fields, tensors = unpack("classifier", VERSION, Path(path).read_bytes(), str(path))
-    examples = tensors.pop("examples")
-    weights = {key.removeprefix(_WEIGHTS): value for key, value in tensors.items()}
-    checkpoint = Checkpoint(Card(**fields["card"]), weights)
-    return Saved(checkpoint, fields["settings"], examples, fields["labels"], fields["names"])
+    with reading("classifier", str(path)):
+        if not is_packed(path):
+            raise ValueError("it is neither a safetensors file nor a task")
+        fields, tensors = unpack("classifier", VERSION, Path(path).read_bytes(), str(path), _MIGRATIONS)
+        examples, labels, names = tensors.pop("examples"), fields["labels"], fields["names"]
+        check_count(len(examples), names)
+        learnt = Learnt(examples, labels, names, tensors.pop("strangers", examples[:0]), tensors.pop("names", None))
+        weights = {key.removeprefix(_WEIGHTS): value for key, value in tensors.items()}
+        return Saved(fields["card"] and Checkpoint(Card(**fields["card"]), weights), fields["settings"], learnt)

@@ -1,60 +1,54 @@
-"""A fitted task's verdicts on encoded queries: the maths behind the classifier, batched over episodes."""
+"""What is said of encoded queries, by whatever was fitted."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from fewshot.classifier.confidence import UNCALIBRATED, Calibration, task_terms
-from fewshot.classifier.refine import condense, distinct, refine
-from fewshot.encoders.method import Method
-from fewshot.tasks.settings import DEFAULT_KEEP
+from fewshot.runtime.lanes import in_lanes
+
+
+class Readings(NamedTuple):
+    """All that is needed of some queries once their sets are dropped."""
+
+    matched: Tensor  # [queries, classes]: the metric's score, and 0 for a class with no example
+    vectors: Tensor  # [queries, dim]: each set condensed
+    named: Tensor  # [queries, classes]: the cosine with each name
+
+    @classmethod
+    def join(cls, parts: Iterable["Readings"]) -> "Readings":
+        return cls(*map(torch.cat, zip(*parts, strict=True)))
+
+    def take(self, rows: Tensor | slice) -> "Readings":
+        return Readings(*(part[rows] for part in self))
 
 
 class Verdicts(NamedTuple):
-    logits: Tensor  # [..., queries, classes]; their softmax is the confidence
-    standing: Tensor  # [..., queries]: higher is more like a member of some class
-    scale: Tensor  # [..., queries]: logits per unit of score
-
-    @classmethod
-    def join(cls, parts: Iterable["Verdicts"]) -> "Verdicts":
-        return cls(*map(torch.cat, zip(*parts, strict=True)))
+    logits: Tensor  # [queries, classes]; their softmax is the confidence
+    standing: Tensor  # [queries]: higher is more like a member of some class
 
 
-class Judge:
-    """From examples [..., examples, mappers, dim] and their classes [examples], counted from 0."""
+class Judge(ABC):
+    """Fitted to one task's examples. No query affects another, except in `verdicts` with `refine`."""
 
-    def __init__(self, method: Method, examples: Tensor, labels: Tensor) -> None:
-        self.method, self.matcher = method, method.fit(examples, labels)
-        self.calibration = Calibration.of(method.encoder.card.tuning, method.metric) or UNCALIBRATED
-        self.shots = labels.bincount()
-        typical_shots = 1 / (1 / self.shots).mean()
-        self._terms = task_terms(self.matcher.likeness[..., None], typical_shots, len(self.shots))
+    is_calibrated: bool
+    examples: Tensor  # [examples, dim], condensed
 
-    def verdicts(self, queries: Tensor) -> Verdicts:
-        """Each query on its own."""
-        return self.weigh(self.method.scores(self.matcher, queries))
+    @abstractmethod
+    def read(self, queries: Tensor) -> Readings: ...
 
-    def weigh(self, scores: Tensor) -> Verdicts:
-        best, winners = scores.max(-1)
-        terms = task_terms(self.matcher.likeness[..., None], self.shots[winners], len(self.shots))
-        scale = self.calibration.scale(best, self._terms)
-        return Verdicts(scores * scale[..., None], self.calibration.standing(best, terms), scale)
+    @abstractmethod
+    def verdicts(self, readings: Readings, refine: bool = False) -> Verdicts: ...
 
-    def known(self, verdicts: Verdicts, keep: float = DEFAULT_KEEP) -> Tensor:
-        return verdicts.standing >= torch.tensor(self.calibration.cutoff(keep))
+    @abstractmethod
+    def cutoff(self, keep: float) -> float:
+        """The standing below which an image is "none of these", if that is to keep this share of members."""
 
-    def condense(self, queries: Tensor) -> Tensor:
-        return condense(self.matcher, queries)
+    def read_all(self, queries: Tensor) -> Readings:
+        """In pieces that stay in a core's cache."""
+        return Readings.join(in_lanes(self.read, queries.split(32)))
 
-    def refined(self, verdicts: Verdicts, condensed: Tensor) -> Verdicts:
-        """The verdicts after the queries have learnt from each other. Who is known doesn't change."""
-        classes, scale = self.condense(self.matcher.unplaced), verdicts.scale.mean(-1)
-        return verdicts._replace(logits=refine(verdicts.logits, condensed, classes, scale, self.known(verdicts)))
-
-    def refined_without_copies(self, verdicts: Verdicts, condensed: Tensor) -> Verdicts:
-        """The same for one task's queries, among which a photo may come several times."""
-        first, copies = distinct(condensed)
-        refined = self.refined(Verdicts(*(part[first] for part in verdicts)), condensed[first])
-        return verdicts._replace(logits=refined.logits[copies])
+    def known(self, verdicts: Verdicts, keep: float) -> Tensor:
+        return verdicts.standing >= torch.tensor(self.cutoff(keep))

@@ -1,11 +1,13 @@
 """The `fewshot` command. Each subcommand imports what it needs when it runs, so that --help is instant."""
 
 import io
+import os
 import sys
+import warnings
 
 import typer
 
-from fewshot.cli import app, classify, evaluate, export, jobs, objects, train
+from fewshot.cli import app, classify, evaluate, export, jobs, objects, serve, train
 from fewshot.cli.console import complain
 from fewshot.encoders.registry import OFFLINE_ENCODER
 from fewshot.errors import DownloadError, FewshotError
@@ -19,6 +21,7 @@ cli = typer.Typer(
 )
 cli.command("app", context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(app.app)
 cli.command()(classify.classify)
+cli.command()(serve.serve)
 cli.command()(export.export)
 cli.command()(objects.objects)
 cli.command()(evaluate.evaluate)
@@ -29,8 +32,16 @@ cli.add_typer(jobs.cli, name="jobs")
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # Windows would redirect in a legacy code page
+    warnings.filterwarnings("ignore", module="PIL")  # users can do nothing about a camera's odd metadata
     try:
-        cli(prog_name="fewshot")
+        try:
+            cli(prog_name="fewshot")
+        finally:
+            sys.stdout.flush()
     except FewshotError as error:
         complain(f"{error} Pass: --encoder {OFFLINE_ENCODER}" if isinstance(error, DownloadError) else error)
+        sys.exit(2)
+    except OSError as error:  # such as a full disk under stdout
+        complain(f"{error.filename or 'The output can’t be written'}: {error.strerror or error}.")
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would try again as it exits
         sys.exit(2)

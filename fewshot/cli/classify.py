@@ -1,40 +1,61 @@
 """`fewshot classify`."""
 
-import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 import typer
 
-from fewshot.cli.console import Skipped, progress_bar, required_photos
-from fewshot.cli.support import EncoderChoice, KeepChoice, MetricChoice, Support, TopMChoice, fitted
+from fewshot.cli.console import Skipped, progress_bar, query_photos
+from fewshot.cli.support import (
+    ClassesChoice,
+    CodePageChoice,
+    EncoderChoice,
+    KeepChoice,
+    LearningChoice,
+    MetricChoice,
+    NamesChoice,
+    Support,
+    TopMChoice,
+    fitted,
+)
+from fewshot.errors import InputError
 
-if TYPE_CHECKING:
-    pass
+_OUT = "Write to this file, as Parquet if it ends in .parquet and else as CSV."
 
 
 def classify(
     support: Support,
-    query: Annotated[list[Path], typer.Argument(help="Images, folders or zips to classify.")],
+    query: Annotated[list[Path], typer.Argument(help="Images, folders or zips to classify.", readable=False)],
     encoder: EncoderChoice = None,
     metric: MetricChoice = None,
     refine: Annotated[bool | None, typer.Option(help="Let the queries learn from each other.")] = None,
     keep: KeepChoice = None,
     top_m: TopMChoice = None,
+    names: NamesChoice = None,
+    learning: LearningChoice = None,
     paper: Annotated[bool, typer.Option("--paper", help="For simplex and crop-mean, the paper's settings.")] = False,
+    classes: ClassesChoice = None,
+    code_page: CodePageChoice = None,
+    out: Annotated[Path | None, typer.Option(help=_OUT)] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Do only the photos that --out lacks.")] = False,
+    into: Annotated[Path | None, typer.Option(help="Also copy each photo into a folder for its class, here.")] = None,
+    ray: Annotated[str | None, typer.Option(help="Run on Ray: local, or a cluster's address.")] = None,
 ) -> None:
-    """Classify images from examples, and print CSV. Ends with status 1 if a file was passed over."""
-    from fewshot.classifier.report import answer_row
-    from fewshot.cli.objects import COLUMNS
-    from fewshot.storage.tables import write_csv
-
+    """Classify images from examples or names, and print CSV. Ends with status 1 if a file was passed over."""
+    if resume and not out:
+        raise InputError("--resume needs --out, the file to go on with.")
+    if into and any(path.is_dir() and into.resolve().is_relative_to(path.resolve()) for path in (support, *query)):
+        raise InputError(f"{into} lies inside a folder that is being read. Choose a folder outside it.")
     skipped = Skipped()
-    queries = required_photos(query, skipped)
-    simplex = {"paper": True} if paper else None
-    model = fitted(
-        support, skipped, encoder=encoder, metric=metric, refine=refine, keep=keep, top_m=top_m, simplex=simplex
-    )
+    photos = query_photos(query, skipped, code_page)
+    options: dict[str, Any] = {"encoder": encoder, "metric": metric, "refine": refine, "keep": keep, "top_m": top_m}
+    options |= {"use_names": names, "learning": learning, "simplex": {"paper": True} if paper else None}
+    model = fitted(support, skipped, classes, code_page, **options)
+    if model.refine and (resume or ray):
+        raise InputError("With refine every answer depends on all the photos. Pass --no-refine with --resume or --ray.")
+
+    from fewshot.batch.run import classify_all
+
     with progress_bar("Classifying") as progress:
-        answers = skipped.sift(model.answers(queries, progress))
-        write_csv(sys.stdout, COLUMNS, (answer_row(answer, model.example_names_) for answer in answers))
+        classify_all(model, photos, skipped.add, progress, out=out, resume=resume, into=into, ray=ray)
     skipped.exit()

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -49,14 +50,24 @@ class Skipped:
         raise typer.Exit(1 if self.count else 0)
 
 
-def required_photos(paths: Iterable[Path], skipped: Skipped) -> "list[Photo]":
-    from fewshot.data.finding import find_photos
+def query_photos(paths: Iterable[Path], skipped: Skipped, code_page: str | None = None) -> "Iterator[Photo]":
+    """The photos as they are listed. Raises at once if there are none."""
+    from fewshot.data.finding import Found, walk_photos
 
-    found = find_photos(paths)
-    skipped.add(*found.problems)
-    if not found.photos:
+    def listed() -> "Iterator[Photo]":
+        found = Found(code_page)
+        for located in chain(walk_photos(paths, found), [None]):
+            skipped.add(*found.problems)
+            for name in found.misspelled:
+                complain(f"The names in {name} are in an unknown code page, so they may look wrong. See --code-page.")
+            found.problems, found.misspelled, found.folders, found.companions = [], [], [], []
+            if located:
+                yield located[1]
+
+    photos = listed()
+    if (first := next(photos, None)) is None:
         raise InputError("There are no images there.")
-    return found.photos
+    return chain([first], photos)
 
 
 @contextmanager
@@ -70,4 +81,4 @@ def progress_bar(text: str) -> Iterator[Progress]:
     # Results on a terminal are drawn above the bar; redirected, they must stay on stdout.
     with Bar(*columns, console=Console(stderr=True, soft_wrap=True), redirect_stdout=sys.stdout.isatty()) as bar:
         task = bar.add_task(text, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+        yield lambda done, total: bar.update(task, completed=done, total=total or None)

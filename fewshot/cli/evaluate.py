@@ -7,9 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fewshot.cli.console import complain, print_table, progress_bar
-from fewshot.encoders.registry import DEFAULT_ENCODER, ENCODERS, checkpoint_path
+from fewshot.cli.support import ClassesChoice, CodePageChoice, remark_on
+from fewshot.data.dataset import Dataset, open_dataset
+from fewshot.data.names import with_counts
+from fewshot.encoders.registry import DEFAULT_ENCODER, ENCODERS, checkpoint_path, named_family
 from fewshot.errors import InputError
 from fewshot.matching.names import DEFAULT_METRIC, DEFAULT_TOP_M, METRICS, check_metric
+from fewshot.splits import parts_of
 
 if TYPE_CHECKING:
     from fewshot.data.labelled import Labelled
@@ -34,11 +38,16 @@ def evaluate(
     part: Annotated[str | None, typer.Option(help="train, val or test. By default test, if the data has it.")] = None,
     per_class: Annotated[int | None, typer.Option(min=2, help="Use only each class's first images.")] = None,
     skip_small: Annotated[bool, typer.Option("--skip-small", help="Leave out classes with too few images.")] = False,
+    classes: ClassesChoice = None,
+    code_page: CodePageChoice = None,
+    names: Annotated[bool, typer.Option("--names", help="Let the class names count, which the papers don't.")] = False,
+    ridge: Annotated[bool, typer.Option("--ridge", help="Fit the examples, and not only their mean.")] = False,
+    refine: Annotated[bool, typer.Option("--refine", help="Let an episode's queries learn from each other.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with classes, mistakes and mappers.")] = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV, a row for each encoder and metric.")] = False,
 ) -> None:
     """Measure accuracy over seeded N-way K-shot episodes, with 95% intervals and paired differences."""
-    from fewshot.evaluation.plan import Plan
+    from fewshot.evaluation.plan import Extras, Plan
 
     if as_json and as_csv:
         raise InputError("Choose one of --json and --csv.")
@@ -46,10 +55,11 @@ def evaluate(
     encoders = list(dict.fromkeys(encoder))
     metrics = list(dict.fromkeys(name.strip() for names in metric for name in names.split(",")))
     for name in encoders:
-        checkpoint_path(name)
+        if not named_family(name):
+            checkpoint_path(name)
     for name in metrics:
         check_metric(name)
-    images = _images(data, part, per_class, plan, skip_small)
+    images = _images(open_dataset(data, classes, code_page), str(data), part, per_class, plan, skip_small)
 
     from fewshot.encoders.loading import load_encoder
     from fewshot.evaluation import export, run
@@ -59,7 +69,9 @@ def evaluate(
     drawn = run.Episodes(images, plan)
     loaded = {name: load_encoder(name) for name in encoders}
     methods = [(name, make_method(one, each, top_m)) for name, one in loaded.items() for each in metrics]
-    results = run.evaluate(drawn, methods, study=as_json, stage=progress_bar)
+    results = run.evaluate(drawn, methods, study=as_json, stage=progress_bar, extras=Extras(names, ridge, refine))
+    for warning in dict.fromkeys(filter(None, (result.warning() for result in results))):
+        complain(warning)
     if as_json:
         print(export.to_json(drawn, results))
     elif as_csv:
@@ -68,14 +80,18 @@ def evaluate(
         _print_results(drawn, results)
 
 
-def _images(path: Path, part: str | None, per_class: int | None, plan: "Plan", skip_small: bool) -> "Labelled":
+def _images(
+    dataset: Dataset, name: str, part: str | None, per_class: int | None, plan: "Plan", skip_small: bool
+) -> "Labelled":
     from fewshot.evaluation.plan import usable
-    from fewshot.splits import default_part, read_dataset
+    from fewshot.splits import default_part
 
-    parts = read_dataset(path)
+    parts = parts_of(dataset, name)
     if (part := part or default_part(parts)) not in parts:
         raise InputError(f"The data has no part {part!r}. Choose from: {', '.join(parts)}.")
     data = parts[part].first(per_class)
+    complain(f"Found {with_counts(data.labels, 6)}.")
+    remark_on(dataset)
     try:
         data = plan.fit(data, skip_small)  # before any image is read, and again when bad ones and copies are out
         with progress_bar("Checking the images" if part == "all" else f"Checking the {part} images") as progress:
@@ -93,6 +109,10 @@ def _print_results(drawn: "Episodes", results: "list[Result]") -> None:
         f"{plan.way}-way {plan.shot}-shot, {plan.queries} queries a class, {plan.episodes:,} episodes, "
         f"seed {plan.seed}; {len(drawn.targets):,} images in {len(drawn.classes):,} classes\n"
     )
-    rows = [("Encoder, metric", "Accuracy, % (95% interval)", "Paired difference" * (len(results) > 1))]
-    rows += [(r.name, r.accuracy.percent(), r.minus(results[0]).percent("+") * (r is not results[0])) for r in results]
+    rows = [
+        ("Encoder, metric", "Accuracy, % (95% interval)", "As in the papers", "Paired difference" * (len(results) > 1))
+    ]
+    for one in results:
+        difference = "" if one is results[0] else one.overall(results[0]).percent("+")
+        rows.append((one.name, one.overall().percent(), one.accuracy.percent(), difference))
     print_table(rows)

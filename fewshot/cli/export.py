@@ -1,12 +1,24 @@
 """`fewshot export`."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from fewshot.cli.console import Skipped
-from fewshot.cli.support import EncoderChoice, KeepChoice, MetricChoice, Support, TopMChoice, fitted
+from fewshot.cli.support import (
+    ClassesChoice,
+    CodePageChoice,
+    EncoderChoice,
+    KeepChoice,
+    LearningChoice,
+    MetricChoice,
+    NamesChoice,
+    Support,
+    TopMChoice,
+    fitted,
+)
 from fewshot.errors import InputError
 from fewshot.storage.files import write_whole
 
@@ -18,13 +30,28 @@ def export(
     metric: MetricChoice = None,
     keep: KeepChoice = None,
     top_m: TopMChoice = None,
+    names: NamesChoice = None,
+    learning: LearningChoice = None,
+    classes: ClassesChoice = None,
+    code_page: CodePageChoice = None,
     force: Annotated[bool, typer.Option("--force", help="Replace OUT if it exists.")] = False,
 ) -> None:
     """Save a classifier as one file, for `fewshot classify` or for ONNX Runtime."""
-    if out.exists() and not force:
+    if os.path.lexists(out) and not force:
         raise InputError(f"{out} exists. Choose another name, or pass --force to replace it.")
     skipped = Skipped()
-    model = fitted(support, skipped, encoder=encoder, metric=metric, keep=keep, top_m=top_m)
+    model = fitted(
+        support,
+        skipped,
+        classes,
+        code_page,
+        encoder=encoder,
+        metric=metric,
+        keep=keep,
+        top_m=top_m,
+        use_names=names,
+        learning=learning,
+    )
     if out.suffix.lower() == ".onnx":
         from fewshot.classifier.onnx_export import to_onnx
 

@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from fewshot.cli.console import Skipped, progress_bar, required_photos
-from fewshot.cli.support import EncoderChoice
+from fewshot.cli.console import Skipped, progress_bar, query_photos
+from fewshot.cli.support import CodePageChoice, EncoderChoice
 from fewshot.encoders.registry import DEFAULT_ENCODER
 
 COLUMNS = ("file", "objects", "object", "share", "x0", "y0", "x1", "y1")
@@ -19,6 +19,7 @@ def objects(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with each object's nearest crop too.")] = False,
     several: Annotated[bool, typer.Option("--several", help="Only the images that hold several objects.")] = False,
     encoder: EncoderChoice = None,
+    code_page: CodePageChoice = None,
     paper: Annotated[bool, typer.Option("--paper", help="Use the paper's settings, with real crops.")] = False,
     crops: Annotated[int | None, typer.Option(help="How many random crops.")] = None,
     lam: Annotated[float | None, typer.Option(help="λ: how strongly vertices are drawn together.")] = None,
@@ -28,7 +29,7 @@ def objects(
 ) -> None:
     """Find the objects in images, and print a CSV row for each. Boxes are fractions of the image."""
     skipped = Skipped()
-    photos = required_photos(images, skipped)
+    photos = list(query_photos(images, skipped, code_page))
 
     from fewshot.encoders.loading import load_encoder
     from fewshot.errors import InputError

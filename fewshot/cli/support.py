@@ -1,24 +1,40 @@
 """The options that several commands share, and the classifier that they describe."""
 
+import re
+import stat
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from fewshot.classifier.estimator import Classifier
-from fewshot.cli.console import Skipped, progress_bar
+from fewshot.cli.console import Skipped, complain, progress_bar
+from fewshot.data.dataset import Dataset, no_usable_image, open_dataset
+from fewshot.data.finding import path_fault
+from fewshot.data.labels import READINGS
+from fewshot.data.lists import SUFFIXES
+from fewshot.data.name_lists import read_names
+from fewshot.data.names import printable, some, with_counts
+from fewshot.data.zips import CODE_PAGES
 from fewshot.encoders.registry import DEFAULT_ENCODER, ENCODERS
 from fewshot.errors import InputError
-from fewshot.matching.names import DEFAULT_METRIC, DEFAULT_TOP_M, METRICS, check_metric
-from fewshot.tasks.settings import DEFAULT_KEEP
+from fewshot.matching.names import DEFAULT_METRIC, DEFAULT_TOP_M, METRICS
+from fewshot.storage.records import starts_packed
+from fewshot.tasks.settings import DEFAULT_KEEP, DEFAULT_LEARNING, LEARNINGS, TaskSettings
+from fewshot.tasks.task import Task
+
+if TYPE_CHECKING:
+    from fewshot.classifier.model import Model
 
 # None stands for the default, or for what a saved classifier has.
-Support = Annotated[
-    Path, typer.Argument(help="A folder or zip with a folder, or one image, per class; or a saved task or classifier.")
-]
+_SUPPORT = (
+    "A folder or zip of examples, a CSV or JSON list of them, a text file of names, or a saved task or classifier."
+)
+Support = Annotated[Path, typer.Argument(help=_SUPPORT, readable=False)]
 EncoderChoice = Annotated[
     str | None,
-    typer.Option(help=f"{', '.join(ENCODERS)}, or a checkpoint's name or path.", show_default=DEFAULT_ENCODER),
+    typer.Option(
+        help=f"{', '.join(ENCODERS)}, timm/NAME, or a checkpoint's name or path.", show_default=DEFAULT_ENCODER
+    ),
 ]
 MetricChoice = Annotated[str | None, typer.Option(help=f"{', '.join(METRICS)}.", show_default=DEFAULT_METRIC)]
 KeepChoice = Annotated[
@@ -30,28 +46,80 @@ TopMChoice = Annotated[
 ]
 
 
-def fitted(support: Path, skipped: Skipped, **options: Any) -> "Classifier":
-    from fewshot.data.finding import find_photos
-    from fewshot.tasks.file import is_task_file
+NamesChoice = Annotated[bool | None, typer.Option(help="Let class names count, as far as the examples bear them out.")]
+LearningChoice = Annotated[str | None, typer.Option(help=f"{', '.join(LEARNINGS)}.", show_default=DEFAULT_LEARNING)]
+ClassesChoice = Annotated[
+    str | None, typer.Option(help=f"How folders and file names give classes: {', '.join(READINGS)}.")
+]
+CodePageChoice = Annotated[str | None, typer.Option(help="Of the names in a zip from Windows, such as cp932.")]
 
+
+def fitted(
+    support: Path, skipped: Skipped, classes: str | None = None, code_page: str | None = None, **options: Any
+) -> "Model":
+    """The classifier that SUPPORT and the options describe. It says on stderr which classes it found."""
     settings = {name: value for name, value in options.items() if value is not None}
-    check_metric(settings.get("metric", DEFAULT_METRIC))
-    if not support.exists():
-        raise InputError(f"{support}: no such file or folder.")
+    TaskSettings(**settings)
+    kind = _kind_of(support)
+    dataset = open_dataset(support, classes, code_page) if kind == "examples" else None
 
-    from fewshot.classifier.estimator import Classifier
+    from fewshot.classifier.model import Model
 
-    if support.is_file() and (support.suffix.lower() != ".zip" or is_task_file(support)):
-        return Classifier.load(support, **settings)
-    found = find_photos([support])
-    skipped.add(*found.problems)
-    labels, model = found.labels(), Classifier(**settings)
-    skipped.add(*map(_without_images, found.empty_classes()))
-    with progress_bar("Examples") as progress:
-        model.fit(found.photos, labels, progress, skipped.add)
-    skipped.add(*map(_without_images, sorted(set(labels) - set(model.classes_.tolist()))))
+    if dataset:
+        examples = dataset.examples()
+        skipped.add(*examples.problems)
+        with progress_bar("Examples") as progress:
+            model = Model(**settings).fit(examples.photos, examples.labels, progress, skipped.add)
+        skipped.add(*map(no_usable_image, sorted(set(examples.labels) - set(model.classes_.tolist()))))
+    elif kind == "names":
+        Task("").check_room(labels=(names := read_names(support)))
+        model = Model(descriptions=names, **settings).fit([], [])
+    else:
+        model = Model.load(support, **settings)
+    _describe(model)
+    if dataset:
+        remark_on(dataset)
     return model
 
 
-def _without_images(label: str) -> str:
-    return f"The class “{label}” has no usable image, so nothing can be classified as it."
+def remark_on(dataset: Dataset) -> None:
+    """Say what else the user may have meant, and how to ask for it."""
+    for reading, labels in dataset.others.items():
+        complain(f"For {READINGS[reading]} ({with_counts(labels, 4)}), pass --classes {reading}.")
+    for hint in dataset.hints():
+        complain(hint)
+    if dataset.misspelled:
+        complain(f"Pass --code-page with one of: {', '.join(f'{key} ({name})' for key, name in CODE_PAGES.items())}.")
+
+
+def _describe(model: "Model") -> None:
+    labels, named = model.classes_[model.targets_.numpy()].tolist(), model.names_used_
+    complain(f"Found {with_counts(map(str, labels))}." if labels else f"Found {len(named):,} names: {some(named)}.")
+    if labels and named:
+        complain(
+            f"The names of {len(named):,} of the {len(model.classes_):,} classes count too, unless you pass --no-names."
+        )
+    if len(model.classes_) == 1:
+        complain("With a single class, each photo is checked against it: see the columns known and score.")
+    elif not model.calibrated_:
+        complain("This encoder's confidence is not calibrated, so it is left empty, and no photo is refused.")
+
+
+def _kind_of(support: Path) -> Literal["examples", "names", "saved"]:
+    """By its name and first bytes, so that nothing large is read to find out."""
+    from fewshot.tasks.file import is_task_file
+
+    try:
+        if stat.S_ISDIR(support.stat().st_mode):
+            return "examples"
+        with support.open("rb") as file:
+            start = file.read(16)
+    except OSError as error:
+        raise InputError(path_fault(support, error)) from error
+    if is_task_file(support) or starts_packed(start):
+        return "saved"
+    if support.suffix.lower() in (".zip", ".txt", *SUFFIXES):
+        return "names" if support.suffix.lower() == ".txt" else "examples"
+    is_archive = re.search(r"\.(tar|t?gz|bz2|xz|zst|7z|rar)$", support.name, re.IGNORECASE)
+    advice = "Unpack it, or pack it as a zip." if is_archive else "Put the example photos in a folder, and give that."
+    raise InputError(f"{printable(str(support))}: this is not {_SUPPORT[0].lower()}{_SUPPORT[1:]} {advice}")

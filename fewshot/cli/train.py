@@ -5,15 +5,20 @@ from typing import Annotated
 
 import typer
 
+from fewshot.cli.console import complain
 from fewshot.cli.jobs import watch
+from fewshot.cli.support import ClassesChoice, CodePageChoice, remark_on
+from fewshot.data.dataset import open_dataset
+from fewshot.data.names import with_counts
 from fewshot.encoders.registry import DEFAULT_ENCODER
 from fewshot.errors import InputError
 from fewshot.matching.names import DEFAULT_METRIC, DEFAULT_TOP_M, SET_METRICS
+from fewshot.splits import parts_of
 from fewshot.training.recipes import RECIPES
 from fewshot.training.settings import ARCHITECTURES, RunSettings, listed_path, parse_layout, under_torchrun
 
-_ENCODER = f"dinov2-s, dinov2-b or a checkpoint to go on from, or an architecture: {', '.join(ARCHITECTURES)}."
-_RECIPE = f"{', '.join(RECIPES)}. By default adapt for DINOv2, tuned for an architecture, else finetune."
+_ENCODER = f"A shipped encoder or a checkpoint to go on from, or an architecture: {', '.join(ARCHITECTURES)}."
+_RECIPE = f"{', '.join(RECIPES)}. By default adapt for a pretrained encoder, tuned for an architecture, else finetune."
 
 
 def train(
@@ -32,12 +37,15 @@ def train(
     learning_rate: Annotated[float | None, typer.Option(help="Of the first stage; others keep their ratio.")] = None,
     per_class: Annotated[int | None, typer.Option(help="Train on at most this many images of a class.")] = None,
     memory: Annotated[
-        float, typer.Option(help="GB that adapt and separate may fill with images.")
+        float, typer.Option(help="GB that steer and separate may fill with images.")
     ] = RunSettings.memory,
     flip: Annotated[bool, typer.Option(help="Mirror images at random. Turn off for writing.")] = True,
     seed: int = 0,
     precision: Annotated[str | None, typer.Option(help="bf16 or fp32. By default the quicker.")] = None,
     compile: Annotated[bool, typer.Option(help="Use torch.compile on CUDA.")] = True,
+    classes: ClassesChoice = None,
+    code_page: CodePageChoice = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace the file --out if it exists.")] = False,
     detach: Annotated[bool, typer.Option("--detach", help="Print the job's id and leave it running.")] = False,
 ) -> None:
     """Train an encoder, as a job. Ctrl-C stops it, and `fewshot jobs resume` goes on. Also runs under torchrun."""
@@ -62,6 +70,9 @@ def train(
         seed=seed,
         precision=precision,
         compile=compile,
+        classes=classes,
+        code_page=code_page,
+        replaces=force,
     )
     if under_torchrun():
         from fewshot.training.run import train_in_place
@@ -71,7 +82,12 @@ def train(
 
     from fewshot.jobs import control
 
-    job = control.start(settings)
+    dataset = open_dataset(data, classes, code_page)
+    parts = parts_of(dataset, str(data))
+    for part, labelled in parts.items():
+        complain(f"Found {with_counts(labelled.labels, 6)}{f' in {part}' * (len(parts) > 1)}.")
+    remark_on(dataset)
+    job = control.start(settings, parts)
     if detach:
         print(job.id)
     else:

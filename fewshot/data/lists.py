@@ -46,10 +46,15 @@ def _from_csv(name: str, text: str) -> tuple[list[Entry], list[str]]:
             )
             if not (files and labels):
                 continue
-            entries, problems = [], []
+            entries, problems, width = [], [], max(at for at, title in enumerate(header, 1) if title.strip())
             for row in rows:
                 path, label = (row[at].strip() if at < len(row) else "" for at in (files[0], labels[0]))
-                if path and label and row != header:
+                if any(cell.strip() for cell in row[width:]):
+                    problems.append(
+                        f"{name}, line {rows.line_num}: the row has more cells than the header, so it was left out. "
+                        f"Put quotes around a name that holds “{delimiter}”."
+                    )
+                elif path and label and row != header:
                     entries.append(Entry(path, clean_label(label)))
                 elif bool(path) != bool(label):
                     problems.append(f"{name}, line {rows.line_num}: a row needs both a file name and a label.")

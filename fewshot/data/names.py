@@ -2,6 +2,10 @@
 
 import re
 import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+Place = tuple[str, ...]  # the folders and the file, inside what the user gave
 
 
 def clean_label(text: str) -> str:
@@ -10,10 +14,41 @@ def clean_label(text: str) -> str:
 
 
 def printable(text: str) -> str:
-    """`text` without control characters, or bytes that the file system couldn't decode."""
-    return re.sub(r"[\x00-\x1f\x7f]", " ", text.encode(errors="replace").decode())
+    """`text` without control characters. Bytes that the file system couldn't decode are spelled out, and so differ."""
+    spelled = re.sub("[\udc80-\udcff]", lambda byte: f"%{ord(byte[0]) & 0xFF:02X}", text)
+    return re.sub(r"[\x00-\x1f\x7f]", " ", spelled.encode(errors="replace").decode())
 
 
 def path_parts(name: str) -> tuple[str, ...]:
     """The folders and file of a name from any system, without those that lead nowhere or upwards."""
     return tuple(part for part in re.split(r"[/\\]", name) if part not in ("", ".", ".."))
+
+
+def natural(name: str) -> list[tuple[int, str]]:
+    """Sorts 2.jpg before 10.jpg."""
+    return [(len(part.lstrip("0")) * part.isdigit(), part.lstrip("0")) for part in re.split(r"(\d+)", name)]
+
+
+def some(names: Iterable[str], most: int = 6) -> str:
+    """The first few, for a message."""
+    listed = list(names)
+    return ", ".join(listed[:most]) + f" and {len(listed) - most:,} more" * (len(listed) > most)
+
+
+def with_counts(labels: Iterable[str], most: int = 12) -> str:
+    """Such as "2 classes: cat (3), dog (1)"."""
+    counts = Counter(labels)
+    listed = some((f"{label} ({count:,})" for label, count in counts.items()), most)
+    return f"{len(counts):,} class{'es' * (len(counts) != 1)}" + f": {listed}" * bool(counts)
+
+
+def near_twins(classes: Iterable[str]) -> list[str]:
+    """A hint for each group of classes whose names differ only in case."""
+    groups = defaultdict(list)
+    for name in dict.fromkeys(classes):
+        groups[name.casefold()].append(f"“{name}”")
+    return [
+        f"{' and '.join(group)} are separate classes. If they are one, give them the same name."
+        for group in groups.values()
+        if len(group) > 1
+    ]

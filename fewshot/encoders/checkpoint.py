@@ -2,8 +2,8 @@
 
 import hashlib
 import json
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +11,12 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from fewshot.errors import InputError
+from fewshot.errors import InputError, check_choice, check_number
 from fewshot.storage.files import write_whole
-from fewshot.storage.records import dump_record, parse_record, reading
+from fewshot.storage.records import Migration, dump_record, parse_record, reading, starts_packed
 
 VERSION = 1
+MAX_SIZE = 1024  # pixels a side that a checkpoint may ask for
 
 
 def preprocessing(size: int) -> dict[str, Any]:
@@ -38,17 +39,26 @@ class Card:
     accuracy: dict[str, Any] = field(default_factory=dict)
     tuning: dict[str, Any] = field(default_factory=dict)
 
+    def check(self) -> None:
+        """What every family needs. Each checks its own architecture, and whoever reads a tuning checks that."""
+        check_choice("kind of card", {type(part) for part in vars(self).values()}, [{str, dict}])
+        check_number("size", self.preprocessing["size"], 16, MAX_SIZE, whole=True)
+        for key, low in (("mean", -10), ("std", 1e-3)):
+            check_choice(f"length of {key}", len(self.preprocessing[key]), [3])
+            for value in self.preprocessing[key]:
+                check_number(key, value, low, 10)
+
 
 @dataclass
 class Checkpoint:
     card: Card
     weights: dict[str, Tensor]
 
-    @cached_property
-    def fingerprint(self) -> str:
-        """Equal for checkpoints that give the same features."""
-        shape = dump_record("features", VERSION, {**self.card.architecture, **self.card.preprocessing})
-        return hashlib.sha256(f"{shape}{_digest(self.weights)}".encode()).hexdigest()
+    def fingerprint(self, without: Collection[str] = ()) -> str:
+        """Equal for checkpoints that give the same features, but for the weights that it is taken `without`."""
+        shape = json.dumps({**self.card.architecture, **self.card.preprocessing})
+        weights = {name: value for name, value in self.weights.items() if name not in without}
+        return hashlib.sha256(f"{shape}{_digest(weights)}".encode()).hexdigest()
 
     def to_bytes(self) -> bytes:
         return pack("checkpoint", VERSION, asdict(self.card), self.weights)
@@ -65,6 +75,8 @@ class Checkpoint:
     @classmethod
     def load(cls, path: str | Path) -> "Checkpoint":
         with reading("checkpoint", str(path)):
+            if not is_packed(path):
+                raise ValueError("it is no safetensors file")
             return cls.from_bytes(Path(path).read_bytes(), str(path))
 
 
@@ -75,13 +87,23 @@ def pack(kind: str, version: int, fields: dict[str, Any], tensors: dict[str, Ten
     return safetensors.torch.save(tensors, metadata)
 
 
-def unpack(kind: str, version: int, data: bytes, name: str) -> tuple[dict[str, Any], dict[str, Tensor]]:
+def is_packed(path: str | Path) -> bool:
+    """Whether a file starts as a safetensors file does, so that no video is read whole to find out."""
+    with Path(path).open("rb") as file:
+        return starts_packed(file.read(16))
+
+
+def unpack(
+    kind: str, version: int, data: bytes, name: str, migrations: Mapping[int, Migration] | None = None
+) -> tuple[dict[str, Any], dict[str, Tensor]]:
     tensors = safetensors.torch.load(data)
     # safetensors reads metadata only from a path. Its header is a length, then JSON.
     header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
-    fields = parse_record(kind, version, header.get("__metadata__", {}).get("fewshot", "{}"), name)
+    fields = parse_record(kind, version, header.get("__metadata__", {}).get("fewshot", "{}"), name, migrations)
     if fields.pop("sha256") != _digest(tensors):
         raise InputError(f"{name}: the file is damaged (its contents don't match its checksum).")
+    if not all(value.isfinite().all() for value in tensors.values()):
+        raise InputError(f"{name}: the file is damaged (some of its numbers are NaN or infinite).")
     return fields, tensors
 
 

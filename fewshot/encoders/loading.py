@@ -4,7 +4,8 @@ from pathlib import Path
 
 from fewshot.encoders.checkpoint import Checkpoint
 from fewshot.encoders.encoder import Encoder
-from fewshot.encoders.registry import DEFAULT_ENCODER, checkpoint_path
+from fewshot.encoders.network import network_class
+from fewshot.encoders.registry import DEFAULT_ENCODER, checkpoint_path, named_family
 from fewshot.progress import Progress
 
 
@@ -15,9 +16,20 @@ def load_encoder(
     precision: str | None = None,
     progress: Progress | None = None,
 ) -> Encoder:
-    """Load an encoder by name, or from a checkpoint's path.
+    """Load an encoder by name, such as "dinov2-s" or "timm/resnet18.a1_in1k", or from a checkpoint's path.
 
     `device` and `precision` ("int8", "bf16" or "fp32") default to the quickest that the machine has.
     `progress(done, total)` is told of bytes while a backbone downloads.
     """
-    return Encoder(Checkpoint.load(checkpoint_path(name)), device, precision, progress)
+    return Encoder(find_checkpoint(name), device, precision, progress)
+
+
+def find_checkpoint(name: str | Path) -> Checkpoint:
+    if family := named_family(name):
+        return Checkpoint(network_class(family).card_for(str(name)), {})
+    return Checkpoint.load(checkpoint_path(name))
+
+
+def needs_download(name: str) -> bool:
+    card = find_checkpoint(name).card
+    return not all(file.path.exists() for file in network_class(card.architecture["family"]).downloads(card))

@@ -1,15 +1,19 @@
 """A metric on an encoder: images to features, examples to prototypes, and scores."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sized
+from itertools import tee
+from typing import Any
 
 from torch import Tensor
 
-from fewshot.encoders.encoder import Encoded, Encoder, collect
+from fewshot.encoders.encoder import Encoder
+from fewshot.encoders.network import Network
+from fewshot.encoders.streams import Encoded, collect
 from fewshot.matching.matcher import Matcher
 from fewshot.matching.metrics import class_means
 from fewshot.matching.names import DEFAULT_TOP_M
-from fewshot.photos.sources import Source, as_photos
-from fewshot.progress import Progress
+from fewshot.photos.sources import Source, as_photo, as_photos, several
+from fewshot.progress import Counted, Progress
 
 
 class Method:
@@ -17,8 +21,22 @@ class Method:
 
     def __init__(self, encoder: Encoder, metric: str, top_m: int = DEFAULT_TOP_M) -> None:
         self.encoder, self.metric, self.top_m = encoder, metric, top_m
-        self.rule = encoder.rule
-        self.shape = (encoder.mappers, encoder.dim)
+        self.rule, self.tuning, self.reads_text = encoder.rule, encoder.card.tuning, encoder.network.reads_text
+        self.shape: tuple[int, ...] = (encoder.mappers, encoder.dim)
+
+    def inputs(self, images: Iterable[Source]) -> list[Any]:
+        return as_photos(images)
+
+    def named_stream(self, images: Iterable[Source]) -> Iterator[tuple[str, Encoded]]:
+        """`stream` with each image's name."""
+        sources = several(images)
+        photos, again = tee(map(as_photo, sources))
+        results = self.stream(Counted(again, len(sources)) if isinstance(sources, Sized) else again)
+        return ((photo.name, result) for result, photo in zip(results, photos, strict=True))
+
+    def step(self, pixels: Tensor, network: Network | None = None) -> Tensor:
+        """From the network's input to features, where one pass does it."""
+        return (network or self.encoder.network)(pixels)
 
     def stream(self, images: Iterable[Source]) -> Iterator[Encoded]:
         """For each image in turn, its features [*shape] or what is wrong with it."""
@@ -26,16 +44,16 @@ class Method:
 
     def describe(self, images: Iterable[Source], progress: Progress | None = None) -> Tensor:
         """[images, *shape]. A bad image raises InputError."""
-        photos = as_photos(images)
+        photos = self.inputs(images)
         return collect(self.stream(photos), len(photos), self.shape, progress)
 
     def prototypes(self, examples: Tensor, labels: Tensor) -> Tensor:
         """[..., examples, *shape] and their classes [examples], counted from 0, to [..., classes, *shape]."""
         return class_means(examples, labels)
 
-    def prototypes_without_each(self, members: Tensor) -> Tensor:
-        """For each of one class's examples [examples, *shape], the prototype of the others."""
-        return (members.sum(0) - members) / (len(members) - 1)
+    def prototypes_without(self, members: Tensor, which: Tensor) -> Tensor:
+        """For each index in `which` among one class's examples [examples, *shape], the prototype of the others."""
+        return (members.sum(0) - members[which]) / (len(members) - 1)
 
     def fit(self, examples: Tensor, labels: Tensor) -> Matcher:
         return Matcher(self.prototypes(examples, labels), self.rule)

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from fewshot.encoders.method import Method
 from fewshot.matching.matcher import Matcher
-from fewshot.matching.metrics import TERM_METRICS, pool
+from fewshot.matching.metrics import TERM_METRICS, pool, term_values
 from fewshot.runtime.precision import pick_dtype
 
 _ROUNDING = 2**-8  # bf16's relative step
@@ -62,7 +62,7 @@ class Bank:
         plain, detail = self.squares[queries].flatten(1, 2).unbind(-1)
         squares = plain + detail * matcher.scale[:, 0, :, -1].square() - 2 * products[:, -1] - offsets[:, -1]
         dots = products[:, :-1].view(episodes, -1, mappers, count, mappers)  # class, j, query, i
-        values = dots.diagonal(dim1=2, dim2=4) if self.method.metric == "match-sum" else dots.amax(2)
+        values = term_values(dots.movedim(2, -1), self.method.metric)
         values = values * squares.clamp_(min=1e-24).rsqrt_().view(episodes, 1, count, mappers)
         return pool(values, self.method.metric, self.method.rule, self.method.top_m)
 

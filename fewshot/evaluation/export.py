@@ -5,20 +5,21 @@ from dataclasses import asdict
 from typing import Any
 
 from fewshot.evaluation import findings
-from fewshot.evaluation.run import Episodes, Estimate, Result
+from fewshot.evaluation.estimates import Estimate
+from fewshot.evaluation.run import Episodes, Result
 from fewshot.storage.records import dump_record
 
 Table = tuple[Sequence[str], list[Sequence[object]]]  # columns, rows
 
 
 def summary_table(episodes: Episodes, results: list[Result]) -> Table:
-    records = [_summary(result, results[0]) | asdict(episodes.plan) for result in results]
+    records = [_summary(result, results[0]) | asdict(episodes.plan) | _wider(result, results[0]) for result in results]
     return list(records[0]), [list(record.values()) for record in records]
 
 
 def class_table(episodes: Episodes, results: list[Result]) -> Table:
     rows: list[Sequence[object]] = [
-        (result.encoder, result.metric, label, *_figures(accuracy).values(), count)
+        (result.encoder, result.metric + str(result.extras), label, *_figures(accuracy).values(), count)
         for result in results
         for label, (accuracy, count) in findings.class_accuracies(episodes, result).items()
     ]
@@ -37,7 +38,9 @@ def to_json(episodes: Episodes, results: list[Result]) -> str:
         "images": len(episodes.targets),
         "classes": episodes.classes,
         "passed_over": episodes.data.problems,
-        "results": [_summary(result, results[0]) | _details(episodes, result) for result in results],
+        "results": [
+            _summary(result, results[0]) | _wider(result, results[0]) | _details(episodes, result) for result in results
+        ],
     }
     return dump_record("evaluation", 1, fields)
 
@@ -54,6 +57,12 @@ def _summary(result: Result, first: Result) -> dict[str, Any]:
         **_figures(result.accuracy),
         **_figures(result.minus(first), "difference", "difference_ci95"),
     }
+
+
+def _wider(result: Result, first: Result) -> dict[str, Any]:
+    intervals = {"ci95_images": result.overall(), "difference_ci95_images": result.overall(first)}
+    rounded = {name: round(estimate.interval or 0, 6) for name, estimate in intervals.items()}
+    return rounded | asdict(result.extras) | {"classes_trained_on": len(result.seen)}
 
 
 def _details(episodes: Episodes, result: Result) -> dict[str, Any]:

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from fewshot.evaluation.run import Episodes, Estimate, Result
+from fewshot.evaluation.estimates import Estimate, above_usual, class_errors
+from fewshot.evaluation.run import Episodes, Result
 from fewshot.evaluation.scoring import is_right
 
 LISTED = 24
@@ -59,18 +60,9 @@ def mistakes(episodes: Episodes, result: Result, most: int = LISTED) -> list[Mis
 
 
 def harmful_examples(episodes: Episodes, result: Result, most: int = LISTED) -> list[Harm]:
-    """The examples that cost most accuracy (Bendou et al., 2022, Figure 1).
-
-    A class in an episode answers for its own queries that it missed, and for others' that it drew in.
-    """
-    plan, wrong = episodes.plan, ~is_right(result.predictions)
-    drawn_in = torch.zeros(wrong.shape[:2]).scatter_add(
-        1, result.predictions.flatten(1).long(), wrong.flatten(1).float()
-    )
-    errors = (wrong.sum(-1) + drawn_in).double() / (plan.way * plan.queries)
-    classes = episodes.drawn_classes.flatten()
-    excess = errors - (classes.bincount(errors.flatten()) / classes.bincount())[episodes.drawn_classes]
-    examples = episodes.images[..., : plan.shot]
+    """The examples that cost most accuracy (Bendou et al., 2022, Figure 1)."""
+    excess = above_usual(class_errors(result.predictions), episodes.drawn_classes)
+    examples = episodes.images[..., : episodes.plan.shot]
     excess = excess[..., None].expand(examples.shape)
     used, total = examples.flatten().bincount(), examples.flatten().bincount(excess.flatten())
     found = []

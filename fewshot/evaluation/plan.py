@@ -1,14 +1,16 @@
 """What episodes to draw, and from which images. Loads no torch, so that a bad request is refused at once."""
 
 from collections import Counter
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
+from fewshot.data.dataset import no_usable_image
 from fewshot.data.labelled import Labelled
 from fewshot.errors import InputError
 from fewshot.photos.decoding import load_image
-from fewshot.photos.sources import Photo, content_digest
+from fewshot.photos.sources import Photo
 from fewshot.photos.thumbnails import problems
 from fewshot.progress import Progress, counted
+from fewshot.tasks.settings import TaskSettings
 
 LIMITS = {"way": (2, 200), "shot": (1, 100), "queries": (1, 100), "episodes": (1, 100_000), "seed": (0, 2**32 - 1)}
 MAX_IMAGES = 100_000  # their features are held in memory
@@ -69,15 +71,41 @@ def usable(data: Labelled, progress: Progress | None = None) -> Labelled:
             messages.append(str(fault))
         elif (twin := first.setdefault(data.photos[index].digest, index)) != index:
             other = f" (class “{data.labels[twin]}”)" * (data.labels[twin] != data.labels[index])
-            messages.append(f"{data.photos[index].name}: a copy of {data.photos[twin].name}{other}, so it is not used.")
+            messages.append(copy_message(data.photos[index].name, data.photos[twin].name + other))
     kept = data.take(first.values())
     lost = sorted(set(data.labels) - set(kept.labels))
-    kept.problems += [*messages, *(f"The class “{label}” has no usable image." for label in lost)]
+    kept.problems += [*messages, *(no_usable_image(label) for label in lost)]
     return kept
+
+
+def copy_message(name: str, original: str) -> str:
+    return f"{name}: a copy of {original}, so it is not used."
 
 
 def _open(photo: Photo) -> None:
     """Also notes the digest, while the content is at hand."""
-    content = photo.read()
-    load_image(Photo(photo.name, lambda: content), at_least=64)
-    photo.known_digest = photo.known_digest or content_digest(content)
+    load_image(pinned := photo.pinned(), at_least=64)
+    photo.known_digest = pinned.digest
+
+
+@dataclass(frozen=True)
+class Extras:
+    """What the classifier has beyond the papers. Episodes leave it out unless asked, so that their figures compare."""
+
+    names: bool = False
+    ridge: bool = False
+    refine: bool = False
+
+    def __bool__(self) -> bool:
+        return any(vars(self).values())
+
+    def __str__(self) -> str:
+        return "".join(f" + {name}" for name, is_on in vars(self).items() if is_on)
+
+    def settings(self, base: TaskSettings) -> TaskSettings:
+        """Those under which a task gets an episode's answers. Every query is of some class, so none is refused."""
+        learning = "ridge" if self.ridge else "prototype"
+        return replace(base, use_names=self.names, learning=learning, refine=self.refine, keep=1.0)
+
+
+NO_EXTRAS = Extras()

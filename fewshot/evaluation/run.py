@@ -1,43 +1,29 @@
 """Encoders and metrics on the same episodes, with each image encoded once."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from fewshot.classifier.naming import sentence
 from fewshot.data.labelled import Labelled
+from fewshot.data.names import some
 from fewshot.encoders.method import Method
 from fewshot.evaluation.drawing import draw_episodes
-from fewshot.evaluation.plan import Plan
-from fewshot.evaluation.scoring import batches_of, episode_predictions, fit_batch, is_right
-from fewshot.matching.metrics import terms
+from fewshot.evaluation.estimates import Estimate, influences, over_images
+from fewshot.evaluation.mappers import STUDIED_EPISODES, MapperStudy, study_mappers
+from fewshot.evaluation.plan import NO_EXTRAS, Extras, Plan
+from fewshot.evaluation.scoring import episode_predictions, is_right, judged_predictions
 from fewshot.matching.names import SET_METRICS
 from fewshot.progress import Progress
 from fewshot.tasks.settings import TaskSettings
 from fewshot.tasks.task import Task
 
-STUDIED_EPISODES = 1_000
-
 Stage = Callable[[str], AbstractContextManager[Progress | None]]  # opens a progress bar with this label
-
-
-class Estimate(NamedTuple):
-    """A mean over episodes, and half the width of its 95% interval, which one episode doesn't have."""
-
-    mean: float
-    interval: float | None
-
-    @classmethod
-    def of(cls, values: Tensor) -> "Estimate":
-        spread = 1.96 * float(values.double().std()) / len(values) ** 0.5 if len(values) > 1 else None
-        return cls(float(values.double().mean()), spread)
-
-    def percent(self, sign: str = "") -> str:
-        return f"{100 * self.mean:{sign}.2f}" + ("" if self.interval is None else f" ± {100 * self.interval:.2f}")
 
 
 class Episodes:
@@ -68,22 +54,15 @@ class Episodes:
 
 
 @dataclass(frozen=True)
-class MapperStudy:
-    """An encoder's mappers over the first episodes."""
-
-    names: list[str]
-    episodes: int
-    top_m: list[Estimate]  # accuracy for m = 1, 2, ...
-    matches: Tensor  # [i, j]: how often a query's mapper i is closest to mapper j of its own class; rows sum to 1
-
-
-@dataclass(frozen=True)
 class Result:
     encoder: str
     metric: str
     top_m: int
     predictions: Tensor  # [episodes, way, queries]: which of the episode's classes
     study: MapperStudy | None
+    episodes: Episodes
+    extras: Extras = NO_EXTRAS
+    seen: Sequence[str] = ()  # the classes that the encoder was trained or chosen on
 
     @property
     def name(self) -> str:
@@ -91,7 +70,7 @@ class Result:
 
     @property
     def metric_name(self) -> str:
-        return f"top-{self.top_m}" if self.metric == "top-m" else self.metric
+        return (f"top-{self.top_m}" if self.metric == "top-m" else self.metric) + str(self.extras)
 
     @cached_property
     def accuracies(self) -> Tensor:
@@ -100,7 +79,27 @@ class Result:
 
     @property
     def accuracy(self) -> Estimate:
+        """With the papers' interval, which covers only the draw of episodes."""
         return Estimate.of(self.accuracies)
+
+    @cached_property
+    def _influences(self) -> Tensor:
+        return influences(self.predictions, self.episodes.images, self.episodes.targets)
+
+    def overall(self, less: "Result | None" = None) -> Estimate:
+        """The accuracy, or its difference from another's, with an interval that also covers the choice of images."""
+        estimate, influence = (
+            (self.minus(less), self._influences - less._influences) if less else (self.accuracy, self._influences)
+        )
+        return over_images(estimate, influence, self.episodes.images, self.episodes.targets)
+
+    def warning(self) -> str | None:
+        if not self.seen:
+            return None
+        return (
+            f"{self.encoder} was trained or chosen on {len(self.seen):,} of these classes ({some(self.seen, 3)}), "
+            "so its figures are higher than new classes would give."
+        )
 
     def minus(self, other: "Result") -> Estimate:
         """The paired difference: the luck of the draw is the same for both, and cancels."""
@@ -112,6 +111,7 @@ def evaluate(
     methods: Iterable[tuple[str, Method]],
     study: bool = True,
     stage: Stage = lambda _: nullcontext(),
+    extras: Extras = NO_EXTRAS,
 ) -> list[Result]:
     """A result for each (encoder's name, method). An encoder's set metrics share features if they come in a row."""
     used = episodes.images.flatten().bincount(minlength=len(episodes.targets)) > 0
@@ -128,30 +128,22 @@ def evaluate(
                 with stage(f"Studying the mappers of {name}") as progress:
                     mappers = study_mappers(method, features, images[:STUDIED_EPISODES], shot, progress)
         with stage(f"Episodes with {name}, {method.metric}") as progress:
-            predictions = episode_predictions(method, features, images, shot, progress)
-        results.append(Result(name, method.metric, method.top_m, predictions, mappers))
+            able = replace(extras, names=extras.names and method.reads_text, ridge=extras.ridge and sets)
+            if able:
+                names = _name_vectors(episodes, method) if able.names else None
+                predictions = judged_predictions(method, features, images, shot, able, names, progress)
+            else:
+                predictions = episode_predictions(method, features, images, shot, progress)
+        seen = sorted(trained_classes(method.encoder.card.origin) & set(episodes.classes))
+        results.append(Result(name, method.metric, method.top_m, predictions, mappers, episodes, able, seen))
     return results
 
 
-@torch.no_grad()
-def study_mappers(
-    method: Method, features: Tensor, images: Tensor, shot: int, progress: Progress | None = None
-) -> MapperStudy:
-    (count, way, size), mappers = images.shape, features.shape[1]
-    truth = torch.arange(way).repeat_interleave(size - shot)
-    right, matches, done = torch.zeros(count, mappers), torch.zeros(mappers**2), 0
-    for batch in batches_of(features, images):
-        matcher, pieces = fit_batch(method, features, batch, shot)
-        rows = slice(done, done := done + len(pieces[0]))
-        for queries, classes in zip(pieces, truth.split(pieces[0].shape[1]), strict=True):
-            cosines = matcher.similarities(features[queries])  # [episodes, queries, classes, i, j]
-            _, partners = terms(cosines[:, torch.arange(len(classes)), classes], "sum-min")
-            matches += (partners + mappers * torch.arange(mappers)).flatten().bincount(minlength=mappers**2)
-            # Every m at once: a running weighted mean over the terms, best first.
-            values, order = cosines.amax(-1).sort(descending=True)
-            weights = method.rule.weights(values)[order]
-            right[rows] += (((values * weights).cumsum(-1) / weights.cumsum(-1)).argmax(2) == classes[:, None]).sum(1)
-        if progress:
-            progress(done, count)
-    curve = [Estimate.of(column / len(truth)) for column in right.T]
-    return MapperStudy(method.encoder.mapper_names, count, curve, matches.view(mappers, -1) / (count * len(truth)))
+def _name_vectors(episodes: Episodes, method: Method) -> Callable[[int], Tensor]:
+    vectors = method.encoder.read_text(list(map(sentence, episodes.classes)))
+    return lambda number: vectors[episodes.drawn_classes[number]]
+
+
+def trained_classes(origin: Mapping[str, Any]) -> set[str]:
+    """From a card's origin, with those of the checkpoints that it started from."""
+    return {*map(str, origin.get("classes", ())), *(trained_classes(origin["start"]) if "start" in origin else ())}

@@ -1,13 +1,19 @@
 """The answers in many episodes over encoded images, in bounded memory."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
+from fewshot.classifier.classes import ClassJudge
 from fewshot.encoders.method import Method
 from fewshot.evaluation.bank import Bank
+from fewshot.evaluation.plan import Extras
 from fewshot.matching.matcher import Matcher
-from fewshot.progress import Progress
+from fewshot.progress import Progress, counted
 from fewshot.runtime.lanes import in_lanes
+from fewshot.runtime.workers import batched
+from fewshot.tasks.settings import TaskSettings
 
 _BATCHES_A_REPORT = 16
 _SCORED_AT_ONCE = 2**22  # numbers in a batch's largest tensor
@@ -63,3 +69,28 @@ def episode_accuracies(method: Method, features: Tensor, episodes: Tensor, shot:
 
 def is_right(predictions: Tensor) -> Tensor:
     return predictions == torch.arange(predictions.shape[1])[:, None]
+
+
+@torch.no_grad()
+def judged_predictions(
+    method: Method,
+    features: Tensor,
+    episodes: Tensor,
+    shot: int,
+    extras: Extras,
+    names: Callable[[int], Tensor] | None,
+    progress: Progress | None = None,
+) -> Tensor:
+    """`episode_predictions` by the whole classifier, one episode at a time. `names` gives an episode's name vectors."""
+    count, way, _ = episodes.shape
+    labels, learning = torch.arange(way).repeat_interleave(shot), extras.settings(TaskSettings()).learning
+
+    def predict(number: int) -> Tensor:
+        examples, queries = (features[part.flatten()] for part in episodes[number].tensor_split([shot], 1))
+        judge = ClassJudge(
+            method, examples, labels, way, learning, None if names is None else names(number), adjust=False
+        )
+        return judge.verdicts(judge.read(queries), extras.refine).logits.argmax(1).to(torch.int16)
+
+    rounds = (best for numbers in batched(range(count), 64) for best in in_lanes(predict, numbers))
+    return torch.stack(list(counted(rounds, count, progress))).view(count, way, -1)

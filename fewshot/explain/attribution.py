@@ -3,8 +3,7 @@
 No hook is ever put on the encoder's network, which browsers share.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -13,40 +12,18 @@ import torch.nn.functional as F
 from captum.attr import InputXGradient, IntegratedGradients, LayerGradCam, Saliency
 from torch import Tensor, nn
 
-from fewshot.encoders.dinov2.network import WindowMappers
-from fewshot.encoders.dinov2.transformer import HEAD_DIM, Patches
 from fewshot.encoders.encoder import Encoder
-from fewshot.encoders.setfeat.network import SetFeat
+from fewshot.encoders.network import Layer
 from fewshot.explain.conserving import Conserving
-from fewshot.matching.matcher import Matcher
+from fewshot.matching.terms import Terms
 from fewshot.progress import Progress, counted
+from fewshot.runtime.devices import memory_guard
 
 BLUR = 0.045  # of the image's side: what stands for "nothing here"
 SMOOTHING = 0.04  # of the side, for every map
 STEPS = 4  # of Gauss-Legendre quadrature, which is enough on the short path from the blurred image
 NOISY_COPIES = 8
 NOISE = 0.1  # of the range of a pixel
-
-
-@dataclass(frozen=True)
-class Terms:
-    """Terms of a score as functions of an image's set: term t is mapper `mappers[t]` along `directions[t]`."""
-
-    matcher: Matcher
-    mappers: Tensor  # [terms]
-    directions: Tensor  # [terms, dim], in the matcher's space
-    joined: bool = False  # concat divides by the length of the whole set, not of each vector
-
-    def __call__(self, sets: Tensor) -> Tensor:
-        """[images, mappers, dim] to [images, terms]."""
-        return (unit(self.matcher.place(sets.float().cpu()), self.joined)[:, self.mappers] * self.directions).sum(-1)
-
-
-def unit(sets: Tensor, joined: bool) -> Tensor:
-    """[..., mappers, dim] scaled so that a dot product of two mappers is a term."""
-    if joined:
-        return F.normalize(sets, dim=(-2, -1)) * sets.shape[-2] ** 0.5  # type: ignore[arg-type]
-    return F.normalize(sets, dim=-1)
 
 
 def blurred(images: Tensor, share: float = BLUR) -> Tensor:
@@ -73,7 +50,7 @@ def attribute(
     with torch.inference_mode(False), torch.enable_grad():
         raw = _TECHNIQUES[technique](encoder, pixels[None] / 255, terms)
         for _ in counted(terms.mappers, len(terms.mappers), progress):
-            with encoder.lock:  # a term at a time, so that other browsers get their turn
+            with encoder.lock(), memory_guard():  # a term at a time, so that other browsers get their turn
                 cells = next(raw).detach().float().cpu()
             smooth = blurred(cells, SMOOTHING) * cells.numel()
             maps.append(F.interpolate(smooth[None], encoder.size, mode="bicubic")[0, 0])
@@ -130,63 +107,44 @@ def _attention(encoder: Encoder, pixels: Tensor, terms: Terms) -> Iterator[Tenso
     yield from (maps[mapper] for mapper in terms.mappers)
 
 
-@dataclass(frozen=True)
-class _Layer:
-    """Features that some mappers read, and the rest of the network from there."""
-
-    features: Tensor  # [1, channels, height, width]
-    read: Callable[[Tensor], Tensor]
-
-
-def _layers(encoder: Encoder, pixels: Tensor) -> Sequence[_Layer]:
-    """The layer of each mapper: its block's output or, for a window, every block's patch values and the detail."""
-    network, inputs = encoder.network, encoder.normalise(pixels)
-    if isinstance(network, SetFeat):
-        maps = network.trunk(inputs)
-
-        def layer(block: int) -> _Layer:
-            def read(features: Tensor) -> Tensor:
-                return network.read([*maps[:block], features, *maps[block + 1 :]])
-
-            return _Layer(maps[block].clone(), read)
-
-        layers = {block: layer(block) for block in set(network.mapper_blocks)}
-        return [layers[block] for block in network.mapper_blocks]
-    assert isinstance(network, WindowMappers)
-    patches = network.trunk(inputs)
-
-    def read_windows(features: Tensor) -> Tensor:
-        *values, detail = features.flatten(2).chunk(len(patches.values) + 1, 1)
-        return network.read(Patches(patches.keys, [v.unflatten(1, (-1, HEAD_DIM)).mT for v in values], detail.mT))
-
-    stacked = torch.cat([*(values.mT.flatten(1, 2) for values in patches.values), patches.detail.mT], 1)
-    return [_Layer(stacked.unflatten(2, (network.transformer.side, -1)), read_windows)] * encoder.mappers
-
-
 def _conserved(terms: Terms, read: Callable[[Tensor], Tensor], features: Tensor) -> Tensor:
     with Conserving():
         return terms(read(features))
 
 
+def _summed(maps: Iterable[Tensor]) -> Tensor:
+    """Maps [1, height, width] of several layers, on the first one's grid, each keeping its total."""
+    first, *others = (one.float() for one in maps)
+    fitted = (
+        F.interpolate(one[None], first.shape[1:], mode="bilinear")[0] * one.numel() / first.numel() for one in others
+    )
+    return sum(fitted, first)
+
+
 def _hirescam(encoder: Encoder, pixels: Tensor, terms: Terms) -> Iterator[Tensor]:
     """Draelos and Carin, 2020: features times their gradient, place by place. See `conserving` for the gradient."""
-    layers, methods = _layers(encoder, pixels), {}
-    for term, mapper in enumerate(terms.mappers):
-        layer = layers[mapper]
+    layers, methods = encoder.network.layers(encoder.normalise(pixels)), {}
+
+    def of_layer(layer: Layer, term: int) -> Tensor:
         if layer.read not in methods:
             methods[layer.read] = InputXGradient(partial(_conserved, terms, layer.read))
             methods[layer.read].gradient_func = _OnePass()
-        products = methods[layer.read].attribute(layer.features.requires_grad_(), target=term)
-        yield products.float().sum(1)
+        return methods[layer.read].attribute(layer.features.requires_grad_(), target=term).float().sum(1)
+
+    for term, mapper in enumerate(terms.mappers):
+        yield _summed(of_layer(layer, term) for layer in layers[mapper])
 
 
 def _grad_cam(encoder: Encoder, pixels: Tensor, terms: Terms) -> Iterator[Tensor]:
     """Selvaraju et al., 2017: features times their gradient's mean over all places."""
-    layers, tap = _layers(encoder, pixels), nn.Identity()
+    layers, tap = encoder.network.layers(encoder.normalise(pixels)), nn.Identity()
+
+    def of_layer(layer: Layer, term: int) -> Tensor:
+        method = LayerGradCam(lambda x: _conserved(terms, layer.read, tap(x).to(encoder.dtype)), tap)
+        return method.attribute(layer.features.float().requires_grad_(), target=term)[0]
+
     for term, mapper in enumerate(terms.mappers):
-        layer = layers[mapper]
-        method = LayerGradCam(lambda x, read=layer.read: _conserved(terms, read, tap(x).to(encoder.dtype)), tap)
-        yield method.attribute(layer.features.float().requires_grad_(), target=term)[0]
+        yield _summed(of_layer(layer, term) for layer in layers[mapper])
 
 
 _TECHNIQUES = {

@@ -8,9 +8,10 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 from plotly.colors import sample_colorscale
 from torch import Tensor
 
-from fewshot.explain.saliency import fit_to
+from fewshot.classifier.model import Model
+from fewshot.explain.saliency import difference_map, fit_to
 from fewshot.photos.decoding import pixel_box
-from fewshot.photos.sources import Box
+from fewshot.photos.sources import Box, Source
 
 # Both scales can be read with any common kind of colour blindness.
 _SCALES = {False: "Viridis", True: ["rgb(0, 90, 200)", "rgb(247, 247, 247)", "rgb(230, 97, 1)"]}
@@ -72,3 +73,11 @@ def sheet(title: str, rows: Sequence[Sequence[Tile]], legends: Sequence[Tile]) -
             draw.text((left, top + picture.height + 4), caption, "black", font)
         top += height
     return page
+
+
+def difference_overlay(model: Model, photo: Source, image: Image.Image) -> Image.Image:
+    """For a task of one class: `image`, tinted where the photo is further from the examples than good ones get."""
+    if (excess := difference_map(model, photo)) is None:
+        return image
+    mask = Image.fromarray((excess.clamp(0, 1) * 170).byte().numpy()).resize(image.size, Image.Resampling.BICUBIC)
+    return Image.composite(Image.new("RGB", image.size, (230, 60, 1)), image, mask)

@@ -7,8 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fewshot.classifier.estimator import Answer, Classifier
-from fewshot.classifier.report import NONE_OF_THESE
+from fewshot.classifier.answers import Answer
+from fewshot.classifier.model import Model
 from fewshot.data.labelled import Labelled, ranks_in_class
 from fewshot.errors import InputError
 from fewshot.explain import MAX_POINTS
@@ -69,10 +69,11 @@ def spread(labels: Sequence[str | None], most: int) -> list[int]:
 
 @torch.no_grad()
 def task_points(
-    model: Classifier, task: Task, vectors: bool = False, progress: Progress | None = None, most: int = MAX_POINTS
+    model: Model, task: Task, vectors: bool = False, progress: Progress | None = None, most: int = MAX_POINTS
 ) -> Points:
     """A point for each photo at the metric's distance or, with `vectors`, for each of its mappers or vertices."""
-    method, items = model.method_, [*task.examples, *task.queries]
+    taught = task.taught()
+    method, items = model.method_, [*task.examples, *(item for item in task.queries if item.photo.key not in taught)]
     kept = spread([item.label for item in items], max(2, most // (method.shape[0] if vectors else 1)))
     points, rows, problems = [], [], []
     for index, result in zip(
@@ -89,7 +90,7 @@ def task_points(
     # With refinement an answer depends on the other queries, also on those that are left out of the map.
     asked = task.queries if model.refine else [point.item for point in points if point.role == QUERY]
     answers = dict(zip(asked, model.answers([item.photo for item in asked]), strict=True))
-    points = [_answered(point, answers.get(point.item)) for point in points]
+    points = [_answered(point, answers.get(point.item), task.classes) for point in points]
     if vectors:
         repeats = torch.zeros(features.shape[:2], dtype=torch.bool)
         if method.metric == "simplex":  # the whole photo may come before its vertices, and repeats pad them
@@ -106,8 +107,8 @@ def task_points(
     return Points(points, distances_from(scores), len(items) - len(kept), problems)
 
 
-def _answered(point: Point, answer: Answer | InputError | None) -> Point:
+def _answered(point: Point, answer: Answer | InputError | None, classes: list[str]) -> Point:
     if point.role == EXAMPLE or not isinstance(answer, Answer):
         return replace(point, given=str(point.item.label))
-    given = answer.label if answer.known else NONE_OF_THESE
-    return replace(point, given=given, role=QUERY if point.item.label in (None, given) else MISTAKE)
+    is_mistake = point.item.label is not None and not answer.is_right(point.item.label, classes)
+    return replace(point, given=answer.shown, role=MISTAKE if is_mistake else QUERY)

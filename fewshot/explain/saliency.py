@@ -1,55 +1,29 @@
 """Why an image scores as it does for a class: a map for each mapper's term."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from fewshot.classifier.model import Model
+from fewshot.classifier.novelty import NoveltyJudge, PatchMethod
 from fewshot.encoders.encoder import Encoder
 from fewshot.errors import InputError
-from fewshot.explain.attribution import Terms, attribute, unit
-from fewshot.explain.techniques import DEFAULTS, SIGNED, check_technique
+from fewshot.explain.attribution import attribute
+from fewshot.explain.techniques import SIGNED, check_technique
 from fewshot.matching.matcher import Matcher
-from fewshot.matching.metrics import shares, terms
-from fewshot.matching.names import DEFAULT_METRIC, DEFAULT_TOP_M, SET_METRICS
+from fewshot.matching.names import DEFAULT_METRIC, SET_METRICS
+from fewshot.matching.terms import Match, Terms, unit
 from fewshot.photos.decoding import preview
-from fewshot.photos.sources import Source, as_photo, as_photos
+from fewshot.photos.sources import Source, as_photo, as_photos, crop
 from fewshot.progress import Progress
-
-if TYPE_CHECKING:
-    from fewshot.classifier.estimator import Classifier
+from fewshot.simplex.naming import name_cosines
 
 MAP_SIDE = 448  # at most, for the longer side of a map
-
-
-@dataclass(frozen=True)
-class Match:
-    """One image against one class. The score is the sum of `values` times `shares`, each [mappers]."""
-
-    terms: Terms
-    values: Tensor
-    shares: Tensor
-    partners: Tensor  # the class's mapper in each term
-
-    @classmethod
-    def find(cls, matcher: Matcher, features: Tensor, target: int, metric: str, top_m: int = DEFAULT_TOP_M) -> "Match":
-        """`features` is the image's set, and `target` the class's position in the matcher."""
-        joined = metric == "concat"
-        _, partners = terms(matcher.similarities(features[None])[0, target], metric)
-        paired = Terms(matcher, torch.arange(len(features)), unit(matcher.prototypes[target], joined)[partners], joined)
-        values = paired(features[None])[0]
-        return cls(paired, values, shares(values, metric, matcher.rule, top_m), partners)
-
-    @property
-    def score(self) -> float:
-        return float(self.values @ self.shares)
-
-    def combine(self, maps: Tensor) -> Tensor:
-        """A map for each term to one for the score: each counts as much as its term does."""
-        return torch.tensordot(self.shares, maps, 1)
 
 
 @dataclass(frozen=True)
@@ -66,10 +40,6 @@ class Explanation:
         return self.match.combine(self.maps)
 
 
-def default_technique(encoder: Encoder) -> str:
-    return DEFAULTS[encoder.card.architecture["family"]]
-
-
 def term_maps(
     encoder: Encoder,
     image: Source,
@@ -78,7 +48,7 @@ def term_maps(
     signed: bool = False,
     progress: Progress | None = None,
 ) -> Tensor:
-    technique = technique or default_technique(encoder)
+    technique = technique or encoder.network.technique
     check_technique(technique)
     return attribute(encoder, encoder.pixels(image), paired, technique, signed, progress)
 
@@ -111,20 +81,9 @@ def mapper_saliency(
     return fit_to(term_maps(encoder, photo, match.terms, technique, progress=progress), preview(photo, MAP_SIDE).size)
 
 
-def match_with(model: "Classifier", image: Source, label: Any) -> Match:
-    """The terms of the score that a fitted classifier gives an image for a class."""
-    _check_metric(model.metric)
-    if label not in (classes := model.classes_.tolist()):
-        raise InputError(f"There is no class {label!r}.")
-    if model.matcher_.prototypes.is_inference():
-        raise InputError("A classifier that was fitted under torch.inference_mode can't be explained.")
-    features = model.method_.describe([image])[0]
-    return Match.find(model.matcher_, features, classes.index(label), model.metric, model.top_m)
-
-
 @torch.inference_mode(False)
 def explain(
-    model: "Classifier",
+    model: Model,
     image: Source,
     label: Any,
     examples: Iterable[Source],
@@ -133,9 +92,11 @@ def explain(
 ) -> Explanation:
     """`examples` are the images that the classifier was fitted on, in the same order."""
     photos = as_photos(examples)
+    _check_gradients(model)
     if len(photos) != len(model.examples_):
         raise InputError(f"The classifier was fitted on {len(model.examples_)} examples, not {len(photos)}.")
-    encoder, match = model.method_.encoder, match_with(model, image, label)
+    photos = [crop(photo, box) if box else photo for photo, box in zip(photos, model.picked_boxes_, strict=True)]
+    encoder, match = model.method_.encoder, model.match(image, label)
     matcher, joined, done = model.matcher_, match.terms.joined, iter(range(1, 2 * encoder.mappers + 1))
     tick = (lambda *_: progress(next(done), 2 * encoder.mappers)) if progress else None
     maps = term_maps(encoder, image, match.terms, technique, progress=tick)
@@ -153,7 +114,7 @@ def explain(
 
 @torch.inference_mode(False)
 def contrast(
-    model: "Classifier",
+    model: Model,
     image: Source,
     label: Any,
     rival: Any,
@@ -164,7 +125,8 @@ def contrast(
 
     A technique that can't tell for from against gives way to the encoder's default.
     """
-    first, second = (match_with(model, image, one) for one in (label, rival))
+    _check_gradients(model)
+    first, second = (model.match(image, one) for one in (label, rival))
     directions = first.shares[:, None] * first.terms.directions - second.shares[:, None] * second.terms.directions
     lead = Terms(model.matcher_, first.terms.mappers, directions, first.terms.joined)
     return term_maps(
@@ -172,6 +134,31 @@ def contrast(
     ).sum(0)
 
 
+def name_map(model: Model, image: Source, label: Any) -> Tensor:
+    """Where a class's name fits: its cosine with a small window around each place, [side, side], less their lowest."""
+    encoder, vector = model.method_.encoder, model.name_vector(label)
+    cosines = name_cosines(encoder, image, vector)
+    return cosines - cosines.min()
+
+
+def _check_gradients(model: Model) -> None:
+    if model.matcher_.prototypes.is_inference():
+        raise InputError("A classifier that was fitted under torch.inference_mode can't be explained.")
+
+
 def _check_metric(metric: str) -> None:
     if metric not in SET_METRICS:
         raise InputError(f"Saliency explains the terms of {', '.join(SET_METRICS)}, not of {metric!r}.")
+
+
+def difference_map(model: Model, image: Source) -> Tensor | None:
+    """For a task of one class: how unlike the examples each place is, [side, side]. 0 is as far as the worst places of
+    a good photo usually are, and 1 twice that. None for an encoder that has no patches.
+    """
+    if not isinstance(judge := model.judge_, NoveltyJudge):
+        raise InputError("A map of differences is for a task of one class.")
+    if not isinstance(model.method_, PatchMethod):
+        return None
+    differences = judge.differences(model.method_.describe([image]))[0]
+    usual = judge.usual_distance or float(differences.max()) / 2 or 1
+    return (differences / usual - 1).view(math.isqrt(len(differences)), -1)

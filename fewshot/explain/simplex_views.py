@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fewshot.classifier.estimator import Classifier
+from fewshot.classifier.model import Model
 from fewshot.data.labelled import ranks_in_class
 from fewshot.photos.sources import Source
 from fewshot.simplex.crops import encode_crops, working_copy
@@ -37,22 +37,26 @@ class Pairing(NamedTuple):
     example_object: int
 
 
-def _method(model: Classifier) -> CropMethod:
+def _method(model: Model) -> CropMethod:
     assert isinstance(model.method_, CropMethod), "needs a classifier fitted with simplex or crop-mean"
     return model.method_
 
 
-def _nearby_examples(model: Classifier, task: Task, image: Source) -> Task:
+def _nearby_examples(model: Model, task: Task, image: Source) -> Task:
     """The task with a few examples of the image's likeliest classes, since the crops of all would take long."""
-    order = (-model.decision_function([image])[0]).argsort(kind="stable")
-    likely = set(model.classes_[order[:_NEARBY_CLASSES]].tolist())
+    order = (-model.logits([image])[0]).argsort(kind="stable")
+    filled = task.filled_classes()
+    likely = [label for label in model.classes_[order].tolist() if label in filled][:_NEARBY_CLASSES]
     ranked = zip(task.examples, ranks_in_class(item.label for item in task.examples), strict=True)
-    return replace(task, examples=[item for item, rank in ranked if item.label in likely and rank < _NEARBY_EXAMPLES])
+    examples = [item for item, rank in ranked if item.label in likely and rank < _NEARBY_EXAMPLES]
+    return replace(task, examples=examples, strangers=[])
 
 
-def class_plane(fitted: Classifier, task: Task, image: Source, scene: Scene) -> Plane:
+def class_plane(fitted: Model, task: Task, image: Source, scene: Scene) -> Plane:
     """For the three classes that are nearest to any crop. `fitted` is the task's classifier."""
-    model = Classifier.from_task(_nearby_examples(fitted, task, image), fitted.method_.encoder, metric="crop-mean")
+    model = Model.from_task(
+        _nearby_examples(fitted, task, image), fitted.method_.encoder, metric="crop-mean", use_names=False
+    )
     method = _method(model)
     features = encode_crops(method.encoder, [working_copy(method.encoder, image)], method.settings)[0].features
     crops, vertices, centres = (
@@ -66,7 +70,7 @@ def class_plane(fitted: Classifier, task: Task, image: Source, scene: Scene) -> 
     return Plane(model.classes_[nearest].tolist(), *places)
 
 
-def pair_objects(model: Classifier, query: Source, example: Source) -> Pairing:
+def pair_objects(model: Model, query: Source, example: Source) -> Pairing:
     """`model` is fitted with simplex."""
     method = _method(model)
     one, other = (find_scene(method.encoder, image, method.settings) for image in (query, example))

@@ -1,6 +1,6 @@
 """The ways to make a saliency map, with a line of help each. Loads no torch."""
 
-from fewshot.errors import InputError
+from fewshot.errors import check_choice
 
 TECHNIQUES = {
     "hirescam": ("HiResCAM", "Grad-CAM with a gradient for each place: how much the features there add to the match."),
@@ -12,10 +12,6 @@ TECHNIQUES = {
 }
 SIGNED = ("hirescam", "grad-cam", "integrated-gradients")  # these tell evidence for from evidence against
 
-# For each family of encoder, the quick one that does best at both blurring and pointing: see benchmarks/saliency.py.
-DEFAULTS = {"dinov2": "hirescam", "setfeat": "integrated-gradients"}
-
 
 def check_technique(technique: str) -> None:
-    if technique not in TECHNIQUES:
-        raise InputError(f"There is no saliency method {technique!r}. Choose from: {', '.join(TECHNIQUES)}.")
+    check_choice("saliency method", technique, TECHNIQUES)

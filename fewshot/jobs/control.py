@@ -1,8 +1,8 @@
 """Start, stop, resume and delete jobs."""
 
 import filecmp
+import json
 import os
-import re
 import secrets
 import shutil
 import subprocess
@@ -13,6 +13,7 @@ import zipfile
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from fewshot.data.labelled import Labelled
 from fewshot.errors import FewshotError, InputError
@@ -22,8 +23,8 @@ from fewshot.progress import Progress, counted
 from fewshot.splits import read_dataset
 from fewshot.storage.files import replacing, write_whole, writing
 from fewshot.storage.places import home
-from fewshot.training.classes import divide
-from fewshot.training.settings import RunSettings, checked
+from fewshot.training.classes import check_images, divide
+from fewshot.training.settings import RunSettings, check_free, checked
 
 MAX_ACTIVE = 32
 MAX_COPIED_IMAGES = 50_000
@@ -39,13 +40,15 @@ def start(settings: RunSettings, parts: Mapping[str, Labelled] | None = None, pr
     """Check a run and queue it. With no `settings.data`, the images of `parts` are copied into the job."""
     if settings.data:
         settings = replace(settings, data=os.path.abspath(os.path.expanduser(settings.data)))  # noqa: PTH100, PTH111
-    train, val = divide(parts or read_dataset(settings.data), settings.seed)
+    parts = parts or read_dataset(settings.data, settings.classes, settings.code_page)
+    check_images(parts, settings.seed, progress)
+    train, val = divide(parts, settings.seed)
     settings = checked(settings)
     folder = JobFolder(jobs_folder() / secrets.token_hex(4))
     try:
         if not settings.data:
             _copy_images(folder.uploaded, {"train": train, "val": val}, progress)
-            settings = replace(settings, data=str(folder.uploaded))
+            settings = replace(settings, data=str(folder.uploaded), classes=None, code_page=None)
         folder.save_settings(settings)
         return _launch(folder, time.time())
     except BaseException:
@@ -71,6 +74,8 @@ def resume(job: Job) -> Job:
 def delete(job: Job, with_checkpoint: bool = False) -> None:
     """Its checkpoint stays in the lists of encoders, unless `with_checkpoint`."""
     with coordinating(), writing(job.folder.path):
+        if not job.folder.status_file.exists():  # deleted already
+            return
         if Job.read(job.folder.path).status.is_active:
             raise InputError(f"The job {job.id} is still running. Stop it first.")
         if with_checkpoint and is_listed(job):
@@ -92,8 +97,7 @@ def _launch(folder: JobFolder, created: float) -> Job:
             raise InputError(f"{MAX_ACTIVE} jobs are already running or waiting, which is the limit.")
         if any(job.settings.out == settings.out for job in active):
             raise InputError(f"Another job is already making “{settings.name}”. Choose another name.")
-        if settings.is_listed and Path(settings.out).exists():
-            raise InputError(f"There is already an encoder called “{settings.name}”. Choose another name.")
+        check_free(settings)
         folder.stop_request.unlink(missing_ok=True)
         write_whole(folder.reserve, os.urandom(_RESERVE_BYTES))
         folder.save_status(Status("queued", created))
@@ -117,18 +121,26 @@ def _launch(folder: JobFolder, created: float) -> Job:
 
 
 def _copy_images(path: Path, parts: Mapping[str, Labelled], progress: Progress | None) -> None:
-    """Numbers keep the members apart. The user's names are there only to be recognised in the log."""
+    """A list gives the classes. Numbers keep the members apart, and their names show in the log."""
     items = [(part, *item) for part, data in parts.items() for item in zip(data.labels, data.photos, strict=True)]
     if len(items) > MAX_COPIED_IMAGES:
         raise InputError(
             f"{len(items):,} images are over the limit of {MAX_COPIED_IMAGES:,} an upload. Train from a folder instead."
         )
-    numbers = {label: number for number, label in enumerate(dict.fromkeys(label for _, label, _ in items))}
+    classes = list(dict.fromkeys(label for _, label, _ in items))
+    numbers = {label: number for number, label in enumerate(classes)}
+    lists: dict[str, dict[str, list[Any]]] = {
+        part: {"label_names": classes, "image_names": [], "image_labels": []} for part in parts
+    }
     with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
         for index, (part, label, photo) in enumerate(counted(items, len(items), progress)):
             try:
                 data = to_bytes(load_image(photo), "PNG") if photo.box else file_bytes(photo)
             except InputError:
                 data = b""  # the trainer names it among the files that it passes over
-            names = (re.sub(r"[/\\]", "_", name)[-80:] for name in (label, photo.name))
-            archive.writestr(f"{part}/{numbers[label]} {next(names)}/{index} {next(names)}", data)
+            name = f"images/{photo.short_name[-80:].lstrip('. ')} ({index})"
+            archive.writestr(name, data)
+            lists[part]["image_names"].append(name)
+            lists[part]["image_labels"].append(numbers[label])
+        for part, listed in lists.items():
+            archive.writestr(f"{part}.json", json.dumps(listed))

@@ -11,7 +11,7 @@ from typing import Literal
 from filelock import FileLock, Timeout
 
 from fewshot.errors import InputError
-from fewshot.storage.files import write_whole, writing
+from fewshot.storage.files import read_whole, write_whole, writing
 from fewshot.storage.places import home
 from fewshot.storage.records import dump_record, parse_record, reading
 from fewshot.training.failures import VANISHED
@@ -51,7 +51,7 @@ class JobFolder(RunFolder):
 
     def stored_status(self) -> Status:
         with reading("job", str(self.status_file)):
-            return Status(**parse_record("job", VERSION, self.status_file.read_bytes(), str(self.status_file)))
+            return Status(**parse_record("job", VERSION, read_whole(self.status_file), str(self.status_file)))
 
     def status(self) -> Status:
         """A job that should be active but whose lock is free has died."""

@@ -45,6 +45,12 @@ class Matcher:
         other.unplaced, other.prototypes = sets, self.place(sets)
         return other
 
+    def condense(self, sets: Tensor) -> Tensor:
+        """Sets [..., mappers, dim] as one unit vector each, in the task's space."""
+        placed = self.place(sets)
+        weights = self.rule.weights(placed[..., 0]) / placed.norm(dim=-1).clamp(min=1e-12)
+        return F.normalize((weights[..., None, :] @ placed)[..., 0, :], dim=-1)
+
     def similarities(self, queries: Tensor) -> Tensor:
         return similarities(self.place(queries), self.prototypes)
 

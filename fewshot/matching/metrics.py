@@ -10,11 +10,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fewshot.errors import InputError
+from fewshot.errors import InputError, check_number
 from fewshot.matching.names import DEFAULT_TOP_M
 from fewshot.runtime.kernels import linear
 
 TERM_METRICS = ("sum-min", "match-sum", "min-min", "top-m")  # those that need only the mappers' cosines
+_OWN_MAPPER = ("match-sum", "concat")
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,12 @@ class Rule:
     centring: float = 0.0  # the share of the classes' mean that is taken off every vector
     detail_dim: int = 0  # this many trailing dimensions count only as far as the classes look alike
     detail_gain: float = 0.0
+
+    def __post_init__(self) -> None:
+        check_number("whole_weight", self.whole_weight, 1e-3, 1e3)
+        check_number("centring", self.centring, 0, 1)
+        check_number("detail_dim", self.detail_dim, 0, 4096, whole=True)
+        check_number("detail_gain", self.detail_gain, 0, 1e3)
 
     def weights(self, terms: Tensor) -> Tensor:
         """The share of each of [..., mappers] terms in a score: [mappers]."""
@@ -51,12 +58,15 @@ def similarities(queries: Tensor, prototypes: Tensor) -> Tensor:
     return cosines.unflatten(-3, (-1, queries.shape[-2])).transpose(-3, -2)
 
 
-def terms(cosines: Tensor, metric: str) -> tuple[Tensor, Tensor]:
-    """From [..., i, j] cosines, each query mapper's term and the prototype mapper that gave it: [..., i] both."""
-    if metric in ("match-sum", "concat"):
-        own = cosines.diagonal(dim1=-2, dim2=-1)
-        return own, torch.arange(own.shape[-1], device=own.device).expand(own.shape)
-    return cosines.max(-1)
+def term_values(cosines: Tensor, metric: str) -> Tensor:
+    """From [..., i, j] cosines, each query mapper's term: [..., i]."""
+    return cosines.diagonal(dim1=-2, dim2=-1) if metric in _OWN_MAPPER else cosines.amax(-1)
+
+
+def partners(cosines: Tensor, metric: str) -> Tensor:
+    """The prototype's mapper that gives each of those terms."""
+    own = torch.arange(cosines.shape[-1], device=cosines.device).expand(cosines.shape[:-1])
+    return own if metric in _OWN_MAPPER else cosines.argmax(-1)
 
 
 def shares(values: Tensor, metric: str, rule: Rule = PAPER_RULE, top_m: int = DEFAULT_TOP_M) -> Tensor:
@@ -79,13 +89,18 @@ def scores(
         raise InputError(f"{metric!r} is not a set metric.")
     if top_m < 1:
         raise InputError(f"top_m is at least 1, not {top_m}.")
-    cosines = similarities(queries, prototypes)
-    values = cosines.diagonal(dim1=-2, dim2=-1) if metric == "match-sum" else cosines.amax(-1)
-    return pool(values, metric, rule, top_m)
+    return pool(term_values(similarities(queries, prototypes), metric), metric, rule, top_m)
 
 
 def pool(values: Tensor, metric: str, rule: Rule = PAPER_RULE, top_m: int = DEFAULT_TOP_M) -> Tensor:
     """From [..., mappers] terms, the score [...] under one of TERM_METRICS."""
-    if metric == "min-min":
-        return values.amax(-1)
-    return (values * shares(values, metric, rule, top_m)).sum(-1)
+    if metric == "top-m":
+        return top_means(values, rule)[..., min(top_m, values.shape[-1]) - 1]
+    return values.amax(-1) if metric == "min-min" else (values * rule.weights(values)).sum(-1)
+
+
+def top_means(values: Tensor, rule: Rule) -> Tensor:
+    """top-m's score for m = 1, 2, ...: a running weighted mean over the [..., mappers] terms, best first."""
+    values, order = values.topk(values.shape[-1])
+    weights = rule.weights(values)[order]
+    return (values * weights).cumsum(-1) / weights.cumsum(-1)

@@ -1,6 +1,6 @@
 """The metrics that users choose from, with a line of help each. Loads no torch."""
 
-from fewshot.errors import InputError
+from fewshot.errors import check_choice
 
 DEFAULT_METRIC = "sum-min"
 DEFAULT_TOP_M = 4
@@ -19,5 +19,4 @@ METRICS = SET_METRICS | CROP_METRICS
 
 
 def check_metric(metric: str) -> None:
-    if metric not in METRICS:
-        raise InputError(f"There is no metric {metric!r}. Choose from: {', '.join(METRICS)}.")
+    check_choice("metric", metric, METRICS)

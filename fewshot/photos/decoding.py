@@ -2,26 +2,28 @@
 
 import io
 import math
-import os
 import re
-import warnings
-from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache
+import struct
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 
 import numpy as np
 import pillow_heif
-from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from fewshot.errors import InputError
+from fewshot.photos.colour import stretched, to_srgb, used_range
+from fewshot.photos.damage import JPEG_END, check_boxes, is_nearly_whole
 from fewshot.photos.sources import Box, Photo, Source, as_photo, check_size
+from fewshot.runtime.workers import PerProcess
 
 MAX_PIXELS = 250_000_000
+_USUAL_LIMIT = 89_000_000
 
 # Pillow can open more, but some of the rest run outside programs (EPS) or aren't pictures.
-FORMATS = ("JPEG", "PNG", "HEIF", "AVIF", "WEBP", "GIF", "BMP", "TIFF", "PPM", "JPEG2000")
+FORMATS = ("JPEG", "PNG", "AVIF", "WEBP", "GIF", "BMP", "TIFF", "PPM", "JPEG2000")
 
-# Shared, so that however many callers there are, few full-size photos are in memory at once.
-DECODERS = ThreadPoolExecutor(min(8, os.cpu_count() or 1), thread_name_prefix="decode")
 
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -33,14 +35,11 @@ _UPRIGHT = {
     8: Image.Transpose.ROTATE_90,
 }
 
-pillow_heif.register_heif_opener()
-if Image.MAX_IMAGE_PIXELS is not None:  # Pillow's own limit is below a 200-megapixel phone photo
-    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
-warnings.filterwarnings("ignore", message=r".*(Corrupt EXIF|Truncated File Read|decompression bomb)", module="PIL")
+_LIMIT_RAISED = PerProcess(threading.Lock)
 
 
 def load_image(source: Source, *, at_least: int | None = None) -> Image.Image:
-    """Open an image as upright sRGB, with transparency on white. Raises InputError.
+    """Open an image as upright sRGB, with transparency on white, or on grey under white artwork. Raises InputError.
 
     With `at_least`, the result may be smaller than the original, which is much quicker for large
     photos, but each side keeps at least that many pixels.
@@ -55,7 +54,7 @@ def load_image(source: Source, *, at_least: int | None = None) -> Image.Image:
         if 0 in image.size:
             raise InputError(f"{photo.name}: the image has no pixels.")
         turn = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-        image = _to_srgb(image, at_least)
+        image = to_srgb(image, at_least)
     except InputError:
         raise
     except UnidentifiedImageError as error:
@@ -70,7 +69,8 @@ def load_image(source: Source, *, at_least: int | None = None) -> Image.Image:
     if turn is not None:
         image = image.transpose(turn)
     if photo.box:
-        image = image.crop(pixel_box(photo.box, image.size))
+        with _room_for(image):
+            image = image.crop(pixel_box(photo.box, image.size))
     if image is content or image.format:  # a decoder's object keeps metadata of its own, and needs its `info`
         image = image.copy()
     image.info = {}  # so that nothing rotates or converts it twice, and no location travels on
@@ -107,20 +107,55 @@ def _too_large(name: str) -> InputError:
     return InputError(f"{name}: the image is over the limit of {MAX_PIXELS // 10**6} megapixels.")
 
 
-def _decode(data: bytes, name: str, at_least: int | None) -> Image.Image:
+def _decode(data: bytes, name: str, at_least: int | None, mended: bool = False) -> Image.Image:
     if not data:
         raise InputError(f"{name}: the file is empty.")
     check_size(name, len(data))
-    image = Image.open(io.BytesIO(data), formats=FORMATS)
+    image = _open(data)
     if image.width * image.height > MAX_PIXELS:
         raise _too_large(name)
-    if at_least and image.format in ("JPEG", "MPO"):
+    height, is_jpeg = image.height, image.format in ("JPEG", "MPO")
+    if at_least and is_jpeg:
         image.draft(None, (at_least, at_least))
     deep_colour = image.mode == "RGB" and any("RGB;16" in str(tile.args) for tile in image.tile)
-    image.load()
-    if deep_colour and np.asarray(image).max() < 64:
+    try:
+        with _room_for(image):
+            image.load()
+    except OSError:
+        if mended or not is_jpeg:
+            raise
+        return _decode(data + JPEG_END, name, at_least, mended=True)
+    if mended and not is_nearly_whole(image, data, image.height / height):
+        raise EOFError("part of the picture is missing")
+    if deep_colour and used_range(np.asarray(image))[1] < 64:
         return _with_low_bytes(image, data)
     return image
+
+
+def _open(data: bytes) -> ImageFile.ImageFile:
+    """As Image.open, which would need the host program's limit raised and HEIC registered with it."""
+    Image.init()
+    if data[4:8] == b"ftyp":
+        check_boxes(data)
+    for kind in FORMATS:
+        factory, accepts = Image.OPEN.get(kind, (None, None))
+        if factory and accepts and accepts(data[:16]) is True:
+            with suppress(SyntaxError, IndexError, TypeError, struct.error):  # how a plugin says "not mine"
+                return factory(io.BytesIO(data), "")
+    if pillow_heif.is_supported(data):
+        return pillow_heif.HeifImageFile(io.BytesIO(data))
+    raise UnidentifiedImageError
+
+
+@contextmanager
+def _room_for(image: Image.Image) -> Iterator[None]:
+    """Pillow's own limit is below a 200-megapixel phone photo. It is lifted only while such a one is handled."""
+    with ExitStack() as stack:
+        if image.width * image.height > _USUAL_LIMIT:
+            stack.enter_context(_LIMIT_RAISED())
+            stack.callback(setattr, Image, "MAX_IMAGE_PIXELS", Image.MAX_IMAGE_PIXELS)
+            Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+        yield
 
 
 def _with_low_bytes(high: Image.Image, data: bytes) -> Image.Image:
@@ -131,52 +166,10 @@ def _with_low_bytes(high: Image.Image, data: bytes) -> Image.Image:
             return (swap(args[0]), *args[1:])
         return re.sub(r";16(.)", lambda found: ";16L" if found[1] == "B" else ";16B", str(args))
 
-    low = Image.open(io.BytesIO(data), formats=FORMATS)
+    low = _open(data)
     low.tile = [tile._replace(args=swap(tile.args)) for tile in low.tile]  # type: ignore[arg-type]
-    image = _stretched(np.asarray(high, np.float32) * 256 + np.asarray(low))
+    with _room_for(low):
+        low.load()
+    image = stretched(np.asarray(high, np.float32) * 256 + np.asarray(low))
     image.info = high.info
     return image
-
-
-def _stretched(values: np.ndarray) -> Image.Image:
-    """Deep values as 8 bits, over the range that they use. Overwrites `values`."""
-    finite = np.isfinite(values)
-    low = values.min(where=finite, initial=np.inf)
-    high = values.max(where=finite, initial=-np.inf)
-    if not high > low:
-        return Image.new("L", values.shape[1::-1], 128)
-    values -= low
-    values *= 255 / (high - low)
-    return Image.fromarray(np.nan_to_num(values, copy=False, posinf=255, neginf=0).round().astype(np.uint8))
-
-
-def _to_srgb(image: Image.Image, at_least: int | None) -> Image.Image:
-    profile = image.info.get("icc_profile")
-    if image.mode == "F" or image.mode.startswith("I"):
-        image = _stretched(np.array(image, np.float32))
-    elif image.has_transparency_data and image.mode not in ("RGBA", "LA"):
-        image = image.convert("LA" if image.mode in ("1", "L", "La") else "RGBA")
-    elif image.mode not in ("RGB", "RGBA", "L", "LA", "CMYK"):
-        image = image.convert("L" if image.mode == "1" else "RGB")
-
-    if at_least and (factor := min(image.size) // at_least) > 1:
-        image = image.reduce(factor)
-    alpha = None
-    if image.mode in ("RGBA", "LA"):
-        alpha, image = image.getchannel("A"), image.convert(image.mode[:-1])
-    if profile and (transform := _colour_transform(profile, image.mode)):
-        image = transform.apply(image)
-    if image.mode != "RGB":
-        image = image.convert("RGB")
-    if alpha is not None:
-        image = Image.composite(image, Image.new("RGB", image.size, "white"), alpha)
-    return image
-
-
-@lru_cache(maxsize=16)
-def _colour_transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
-    """None for a profile that is damaged or doesn't fit the pixels, which viewers ignore too."""
-    try:
-        return ImageCms.buildTransform(io.BytesIO(profile), ImageCms.createProfile("sRGB"), mode, "RGB")
-    except (ImageCms.PyCMSError, OSError):
-        return None

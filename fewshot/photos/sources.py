@@ -2,14 +2,19 @@
 
 import hashlib
 import os
+import threading
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-from PIL import Image
+import numpy as np
+from PIL import Image, ImageOps
 
 from fewshot.errors import InputError
+from fewshot.photos.arrays import array_image, is_array, is_one_image
+from fewshot.runtime.workers import PerProcess
 
 MAX_BYTES = 256 * 2**20
 
@@ -25,6 +30,7 @@ class Photo:
     known_digest: str | None = None
     box: Box | None = None
     stored_at: str | None = None  # its file in a task's folder, if it has one
+    is_passing: bool = False  # such as a camera's frame: nothing that is computed from it is kept
 
     @property
     def digest(self) -> str:
@@ -38,8 +44,24 @@ class Photo:
         """Equal for photos that give the same pixels."""
         return self.digest if self.box is None else f"{self.digest}{self.box}"
 
+    @property
+    def short_name(self) -> str:
+        """Without the folders."""
+        return self.name.replace("\\", "/").rpartition("/")[2]
 
-Source = str | os.PathLike[str] | bytes | Image.Image | Photo
+    def pinned(self) -> "Photo":
+        """The photo as one read gives it, with that content's digest. Whatever is kept by digest is made from this,
+        since a camera may replace a file between two reads. A task's own copies never change.
+        """
+        if self.stored_at:
+            return self
+        content = self.read()
+        return replace(self, read=lambda: content, known_digest=content_digest(content))
+
+
+Source = str | os.PathLike[str] | bytes | Image.Image | np.ndarray | Photo  # or a torch tensor
+
+_LOADING = PerProcess(lambda: [threading.Lock() for _ in range(31)])
 
 
 def content_digest(content: bytes | Image.Image) -> str:
@@ -68,9 +90,12 @@ def _read_file(place: str, name: str) -> bytes:
 
 
 def _read_pil(image: Image.Image, name: str) -> Image.Image:
+    """Crops of one opened file share its position in that file, so only one of them may load it."""
     try:
-        image.load()
-    except (OSError, ValueError) as error:
+        with _LOADING()[id(image) % 31]:
+            image.getexif()
+            image.load()
+    except Exception as error:  # each of Pillow's decoders has error types of its own
         raise InputError(f"{name}: the image is damaged or closed ({error}).") from error
     return image
 
@@ -85,15 +110,22 @@ def as_photo(source: Source, name: str | None = None) -> Photo:
         return Photo(name or "image", partial(bytes, source))
     if isinstance(source, Image.Image):
         name = name or str(getattr(source, "filename", "") or "image")
+        if getattr(source, "is_animated", False):  # the caller may go on to its next frame
+            source = ImageOps.exif_transpose(_read_pil(source, name))
         return Photo(name, partial(_read_pil, source, name))
-    raise InputError(f"An image is a path, bytes or a PIL image, not {type(source).__name__}.")
+    if is_array(source):
+        return as_photo(array_image(source, name or "image"), name)
+    raise InputError(f"An image is a path, bytes, a PIL image, an array or a tensor, not {type(source).__name__}.")
+
+
+def several(sources: Any) -> Iterable[Source]:
+    """One image counts as a list of one, so that a path is never read letter by letter."""
+    alone = isinstance(sources, str | os.PathLike | bytes | bytearray | Image.Image | Photo)
+    return [sources] if alone or (is_array(sources) and is_one_image(sources)) else sources
 
 
 def as_photos(sources: Iterable[Source] | Source) -> list[Photo]:
-    """One image counts as a list of one, so that a path is never read letter by letter."""
-    if isinstance(sources, str | os.PathLike | bytes | bytearray | Image.Image | Photo):
-        return [as_photo(sources)]
-    return [as_photo(source) for source in sources]
+    return list(map(as_photo, several(sources)))
 
 
 def crop(source: Source, box: Iterable[float] | None) -> Photo:

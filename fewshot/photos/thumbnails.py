@@ -10,8 +10,9 @@ from cachetools import LRUCache, cached
 from PIL import Image
 
 from fewshot.errors import FewshotError, InputError
-from fewshot.photos.decoding import DECODERS, load_image, to_bytes
+from fewshot.photos.decoding import load_image, to_bytes
 from fewshot.photos.sources import Photo
+from fewshot.runtime.workers import PerProcess, decoders
 from fewshot.storage.files import write_whole
 
 SIDE = 256
@@ -19,12 +20,12 @@ DECODED_AT = 336  # what DINOv2's encoders ask of `load_image`
 
 _CHECKED_AT_ONCE = 256  # so that a stopped check leaves no long queue
 _RECENT: LRUCache[str, Image.Image] = LRUCache(48 * 2**20, getsizeof=lambda image: 4 * image.width * image.height)
-_LOCK = threading.Lock()
+_lock = PerProcess(threading.Lock)
 
 
 def reduced(photo: Photo, at_least: int) -> Image.Image:
     """`load_image`, unless a thumbnail has just decoded the same. Callers must not change the image."""
-    with _LOCK:
+    with _lock():
         held = _RECENT.get(photo.key) if at_least == DECODED_AT and photo.known_digest else None
     return load_image(photo, at_least=at_least) if held is None else held
 
@@ -36,7 +37,9 @@ def thumbnail_path(stored_at: str | Path) -> Path:
 def thumbnail(photo: Photo) -> bytes:
     """A square JPEG of the photo, on the colour of its edges. A stored photo's is kept beside it. Raises InputError."""
     if photo.box or not photo.stored_at:
-        return _made(photo)
+        pinned = photo.pinned()
+        photo.known_digest = photo.known_digest or pinned.digest
+        return _made(pinned)
     path = thumbnail_path(photo.stored_at)
     with suppress(OSError, InputError):
         return _stored(path, path.stat().st_mtime_ns)
@@ -58,7 +61,7 @@ def problems(photos: Sequence[Photo], use: Callable[[Photo], object] = thumbnail
         return None
 
     for start in range(0, len(photos), _CHECKED_AT_ONCE):
-        yield from DECODERS.map(check, photos[start : start + _CHECKED_AT_ONCE])
+        yield from decoders().map(check, photos[start : start + _CHECKED_AT_ONCE])
 
 
 @cached(LRUCache(8 * 2**20, getsizeof=len), lock=threading.Lock())
@@ -70,7 +73,7 @@ def _stored(path: Path, _changed: int) -> bytes:
 @cached(LRUCache(48 * 2**20, getsizeof=len), key=lambda photo: photo.key, lock=threading.Lock())
 def _made(photo: Photo) -> bytes:
     image = reduced(photo, DECODED_AT)
-    with _LOCK, suppress(ValueError):  # raised for an image larger than the whole cache
+    with _lock(), suppress(ValueError):  # raised for an image larger than the whole cache
         _RECENT[photo.key] = image
     scale = SIDE / max(image.size)
     fitted = image.resize((max(1, round(image.width * scale)), max(1, round(image.height * scale))))

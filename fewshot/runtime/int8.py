@@ -10,6 +10,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from fewshot.runtime.kernels import Gelu, has_onednn, offered
+
 _ONE = [1, 1]
 
 
@@ -60,9 +62,9 @@ class Int8Linear(_Rounded):
     def pack(self, shape: list[int]) -> Tensor:
         return torch.ops.onednn.qlinear_prepack(self.levels, shape[1:])
 
-    def forward(self, x: Tensor, gelu: bool = False) -> Tensor:
+    def forward(self, x: Tensor, gelu: Gelu = None) -> Tensor:
         """Over [images, tokens, width]."""
-        then: tuple[object, ...] = 1.0, 0, x.dtype, "gelu" if gelu else "none", [], "none"
+        then: tuple[object, ...] = 1.0, 0, x.dtype, "gelu" if gelu else "none", [], gelu or "none"
         return _joined(
             [torch.ops.onednn.qlinear_pointwise(*self.arguments(*to_levels(one)), *then) for one in x.split(1)]
         )
@@ -93,3 +95,16 @@ class Int8Conv(_Rounded):
 
 def _joined(results: list[Tensor]) -> Tensor:
     return results[0] if len(results) == 1 else torch.cat(results)
+
+
+@cache
+def has_int8() -> bool:
+    def both_run() -> bool:
+        weights, image = torch.ones(4, 4, 3, 3), torch.ones(1, 4, 3, 3)
+        convolution = nn.Conv2d(4, 4, 3, device="meta")
+        convolution.load_state_dict({"weight": weights, "bias": torch.zeros(4)}, assign=True)
+        Int8Linear(weights.flatten(1), torch.zeros(4))(image.view(1, 1, -1))
+        Int8Conv(convolution)(image)
+        return True
+
+    return has_onednn() and offered(both_run)

@@ -5,23 +5,26 @@ import os
 import torch
 
 from fewshot.errors import InputError
-from fewshot.runtime.kernels import ONEDNN, ONEDNN_BF16
+from fewshot.runtime.int8 import has_int8
+from fewshot.runtime.kernels import has_bf16
 
 _DTYPES = {"bf16": torch.bfloat16, "fp32": torch.float32}
 
 
-def pick_precision(device: torch.device, precision: str | None = None, mostly_convolutions: bool = False) -> str:
+def pick_precision(device: torch.device, precision: str | None = None, prefers_int8: bool = False) -> str:
     """`precision`, else FEWSHOT_PRECISION, else the quickest.
 
-    On x86, int8 is quicker than fp32. Against bf16 it is worth its rounding only for large convolutions.
+    On x86, int8 is quicker than fp32. Against bf16 it is worth its rounding only for some networks.
     """
-    floats, has_int8 = _native_floats(device), device.type == "cpu" and ONEDNN
-    quickest = "int8" if has_int8 and (floats == "fp32" or mostly_convolutions) else floats
+    floats, can_round = _native_floats(device), device.type == "cpu" and has_int8()
+    quickest = "int8" if can_round and (floats == "fp32" or prefers_int8) else floats
     precision = precision or os.environ.get("FEWSHOT_PRECISION") or quickest
     if precision not in ("int8", *_DTYPES):
         raise InputError(f"The precision is int8, bf16 or fp32, not {precision!r}.")
-    if precision == "int8" and not has_int8:
-        raise InputError("int8 needs an x86 processor with AVX2 as the device. Choose bf16 or fp32.")
+    if precision == "int8" and not can_round:
+        raise InputError(
+            "int8 needs an x86 processor with AVX2 as the device, and torch's kernels for it. Choose bf16 or fp32."
+        )
     return precision
 
 
@@ -39,4 +42,4 @@ def _native_floats(device: torch.device) -> str:
     """bf16 only where the hardware has it: emulated, it is slow."""
     if device.type == "cuda":
         return "bf16" if torch.cuda.get_device_capability(device)[0] >= 8 else "fp32"
-    return "bf16" if device.type == "cpu" and ONEDNN_BF16 and torch.cpu._is_avx512_bf16_supported() else "fp32"
+    return "bf16" if device.type == "cpu" and has_bf16() else "fp32"

@@ -1,8 +1,7 @@
-"""Seeded random crops, and their features: real crops for any encoder, or window tokens on DINOv2."""
+"""Seeded random crops, and their features: real crops for any encoder, or in one pass where it reads regions."""
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -10,22 +9,16 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
-from fewshot.encoders.dinov2.network import WindowMappers
-from fewshot.encoders.encoder import Encoder, to_pixels
-from fewshot.photos.decoding import DECODERS, load_image
+from fewshot.encoders.encoder import Encoder
+from fewshot.encoders.network import Regions
+from fewshot.encoders.streams import to_pixels
+from fewshot.photos.decoding import load_image
 from fewshot.photos.sources import Source
+from fewshot.runtime.workers import decoders
 from fewshot.simplex.settings import SimplexSettings
 
 SMALLEST_AREA = 0.08
 _WIDEST = 1.6  # a crop's shape, as a multiple of the photo's
-
-
-class Crops(NamedTuple):
-    """One image's crops. The last two are there for DINOv2 only."""
-
-    features: Tensor  # [crops, dim]
-    attention: Tensor | None = None  # [crops, patches]: where each window token looks, in the last block
-    patches: Tensor | None = None  # [patches, width]: the last block's keys
 
 
 def crop_boxes(count: int, seed: int) -> Tensor:
@@ -38,12 +31,8 @@ def crop_boxes(count: int, seed: int) -> Tensor:
     return torch.cat([corners, corners + sides], 1).clamp(max=1)
 
 
-def has_windows(encoder: Encoder) -> bool:
-    return isinstance(encoder.network, WindowMappers)
-
-
 def crop_dim(encoder: Encoder) -> int:
-    return encoder.dim if has_windows(encoder) else encoder.mappers * encoder.dim
+    return encoder.dim if encoder.network.reads_regions else encoder.mappers * encoder.dim
 
 
 def working_copy(encoder: Encoder, image: Source) -> Image.Image:
@@ -55,10 +44,8 @@ def working_copy(encoder: Encoder, image: Source) -> Image.Image:
 def encode_cuts(encoder: Encoder, cuts: Sequence[tuple[Image.Image, Sequence[float]]]) -> Tensor:
     """One unit vector for each box of an image, cut out and encoded as an image: [cuts, dim].
 
-    That is the whole-image token on DINOv2, and all mappers joined on SetFeat.
+    That is the whole image's mapper on a network that reads regions, and all mappers joined on any other.
     """
-    network, whole = encoder.network, torch.tensor([[0.0, 0, 1, 1]])
-    step = (lambda x: network.read(network.trunk(x), whole)) if isinstance(network, WindowMappers) else None
 
     def pixels(cut: tuple[Image.Image, Sequence[float]]) -> Tensor:
         image, (x0, y0, x1, y1) = cut
@@ -66,24 +53,23 @@ def encode_cuts(encoder: Encoder, cuts: Sequence[tuple[Image.Image, Sequence[flo
             image, encoder.size, (x0 * image.width, y0 * image.height, x1 * image.width, y1 * image.height)
         )
 
-    sets = encoder.run(torch.stack(list(DECODERS.map(pixels, cuts))), step)
+    sets = encoder.run(torch.stack(list(decoders().map(pixels, cuts))))[
+        :, : 1 if encoder.network.reads_regions else None
+    ]
     return F.normalize(F.normalize(sets, dim=-1).flatten(1), dim=-1)
 
 
-def encode_crops(encoder: Encoder, images: Sequence[Image.Image], settings: SimplexSettings) -> list[Crops]:
+def encode_crops(encoder: Encoder, images: Sequence[Image.Image], settings: SimplexSettings) -> list[Regions]:
     boxes, network = crop_boxes(settings.crops, settings.seed), encoder.network
 
     def real(image: Image.Image) -> Tensor:
         return encode_cuts(encoder, [(image, box) for box in boxes.tolist()])
 
-    if not isinstance(network, WindowMappers):
-        return [Crops(real(image)) for image in images]
+    if not network.reads_regions:
+        return [Regions(real(image)) for image in images]
 
-    def windows(image: Image.Image) -> Crops:
-        attention: list[Tensor] = []
-        patches = network.trunk(encoder.normalise(to_pixels(image, encoder.size)[None]))
-        features = network.read(patches, boxes, attention)[0].cpu()
-        return Crops(features, attention[-1][0].cpu(), patches.keys[-1][0].transpose(0, 1).flatten(1).float().cpu())
+    def windows(image: Image.Image) -> Regions:
+        return network.regions(encoder.normalise(to_pixels(image, encoder.size)[None]), boxes)
 
     crops = encoder.each(windows, images)  # one at a time: 200 windows already fill a core's cache
     if not settings.real_crops:

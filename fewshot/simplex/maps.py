@@ -1,27 +1,23 @@
 """Where each vertex lives in the photo, and a tight box around it. The paper shows only the nearest crop."""
 
+import math
+
 import numpy as np
 import torch
 import torch.nn.functional as F
 from scipy import ndimage
 from torch import Tensor
 
+from fewshot.encoders.network import Regions
+from fewshot.encoders.windows import inside
 from fewshot.photos.sources import Box
-from fewshot.simplex.crops import Crops
 
 SIDE = 48  # of a map, whatever the photo's shape
 _INSIDE = 0.3  # of a map's peak
 _RIVALRY = 10  # how quickly a map fades where another vertex fits better
 
 
-def _cover(boxes: Tensor, side: int) -> Tensor:
-    """Which cells of a grid each box holds: [boxes, side * side]."""
-    centres = (torch.arange(side) + 0.5) / side
-    within = (centres >= boxes[:, :2, None]) & (centres <= boxes[:, 2:, None])
-    return (within[:, 1, :, None] & within[:, 0, None, :]).flatten(1).float()
-
-
-def vertex_maps(crops: Crops, boxes: Tensor, weights: Tensor, vertices: Tensor) -> Tensor:
+def vertex_maps(crops: Regions, boxes: Tensor, weights: Tensor, vertices: Tensor) -> Tensor:
     """[K, SIDE, SIDE], from 0 to 1."""
     if crops.attention is not None and crops.patches is not None:
         likeness = _by_patches(crops.attention, crops.patches, boxes, weights)
@@ -43,7 +39,7 @@ def overlap(maps: Tensor) -> float:
 def _by_patches(attention: Tensor, patches: Tensor, boxes: Tensor, weights: Tensor) -> Tensor:
     """Each patch's cosine with the patches that a vertex's crops attend to: [K, patches]."""
     patches = F.normalize(patches - patches.mean(0), dim=-1)
-    attended = weights.T @ attention / _cover(boxes, round(len(patches) ** 0.5)).sum(0).clamp(min=1).sqrt()
+    attended = weights.T @ attention / inside(boxes, math.isqrt(len(patches))).sum(0).clamp(min=1).sqrt()
     salience = attended.sum(0)
     # Crops mix objects, so the attended patches are dealt out again, to the vertex that each is most like.
     for _ in range(3):
@@ -54,7 +50,7 @@ def _by_patches(attention: Tensor, patches: Tensor, boxes: Tensor, weights: Tens
 
 def _by_crops(boxes: Tensor, belonging: Tensor) -> Tensor:
     """How far the crops over each cell lean towards a vertex, small crops counting most: [K, cells]."""
-    cover = _cover(boxes, 16)
+    cover = inside(boxes, 16).float()
     votes = cover / cover.sum(1, keepdim=True).clamp(min=1) ** 2
     return (belonging - belonging.mean(0)).T @ votes / votes.sum(0).clamp(min=1e-9)
 

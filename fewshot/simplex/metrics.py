@@ -11,8 +11,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fewshot.encoders.encoder import Encoded, Encoder
+from fewshot.encoders.encoder import Encoder
 from fewshot.encoders.method import Method
+from fewshot.encoders.streams import Encoded
 from fewshot.errors import InputError
 from fewshot.matching.matcher import Matcher
 from fewshot.matching.metrics import class_means
@@ -54,11 +55,11 @@ class CropMethod(Method):
         shared = [shared_objects(objects[..., labels == label, :, :]) for label in range(int(labels.max()) + 1)]
         return torch.cat([class_means(whole, labels), torch.stack(shared, -3)], -2)
 
-    def prototypes_without_each(self, members: Tensor) -> Tensor:
+    def prototypes_without(self, members: Tensor, which: Tensor) -> Tensor:
         if self.metric == "crop-mean":
-            return super().prototypes_without_each(members)
+            return super().prototypes_without(members, which)
         others = torch.arange(1, min(len(members), _ANCHORS + 1))
-        groups = (members[(index + others) % len(members)] for index in range(len(members)))
+        groups = (members[(index + others) % len(members)] for index in which)
         return torch.cat([self.prototypes(group, torch.zeros_like(others)) for group in groups])
 
     def scores(self, matcher: Matcher, queries: Tensor) -> Tensor:

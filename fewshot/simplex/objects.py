@@ -11,10 +11,11 @@ from PIL import Image, ImageStat
 from torch import Tensor
 
 from fewshot.encoders.encoder import Encoder
+from fewshot.encoders.network import Regions
 from fewshot.errors import InputError
 from fewshot.photos.decoding import load_image
 from fewshot.photos.sources import Box, Photo, Source, as_photo
-from fewshot.simplex.crops import Crops, crop_boxes, crop_dim, encode_crops, encode_cuts, working_copy
+from fewshot.simplex.crops import crop_boxes, crop_dim, encode_crops, encode_cuts, working_copy
 from fewshot.simplex.maps import SIDE, overlap, tight_box, vertex_maps
 from fewshot.simplex.settings import SimplexSettings
 from fewshot.simplex.solver import MAX_VERTICES, Fit, fit_simplices
@@ -96,7 +97,10 @@ def error_ratios(errors: Sequence[float], floor: float) -> list[float]:
 
 
 def fit_scenes(
-    crops: Sequence[Crops], settings: SimplexSettings, detail_dim: int = 0, by_hand: Sequence[int | None] | None = None
+    crops: Sequence[Regions],
+    settings: SimplexSettings,
+    detail_dim: int = 0,
+    by_hand: Sequence[int | None] | None = None,
 ) -> list[Scene]:
     """`by_hand` gives K for each image, or None to choose it by the elbow. Detail plays no part in the fit."""
     features = torch.stack([one.features for one in crops])
@@ -109,7 +113,7 @@ def fit_scenes(
     ]
 
 
-def _scene(crops: Crops, fits: list[Fit], boxes: Tensor, settings: SimplexSettings, by_hand: int | None) -> Scene:
+def _scene(crops: Regions, fits: list[Fit], boxes: Tensor, settings: SimplexSettings, by_hand: int | None) -> Scene:
     errors = [float(fit.error) for fit in fits]
     falls = [ratio >= settings.threshold for ratio in error_ratios(errors, settings.floor)]
     for k in range(by_hand or 1 + [*falls, False].index(False), 0, -1):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from fewshot.errors import InputError
+from fewshot.errors import InputError, check_choice, check_number
 
 MAX_CROPS = 1000
 
@@ -37,12 +37,10 @@ class SimplexSettings:
 
     def __post_init__(self) -> None:
         for name, (low, high) in _RANGES.items():
-            value = getattr(self, name)
-            if name == "k" and value is None:
-                continue
-            kind = int if name in ("crops", "seed", "k") else int | float
-            if not isinstance(value, kind) or not low <= value <= high:
-                raise InputError(f"{name} is a number from {low} to {high}, not {value!r}.")
+            if name != "k" or self.k is not None:
+                check_number(name, getattr(self, name), low, high, whole=name in ("crops", "seed", "k"))
+        for name in ("real_crops", "sharpen", "whole"):
+            check_choice(f"value of {name}", getattr(self, name), (True, False))
 
     def to_locate(self) -> "SimplexSettings":
         """The same objects in half the time, where they are not matched."""

@@ -1,12 +1,31 @@
 """Files are written whole or not at all."""
 
 import os
+import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 
 from fewshot.errors import StorageError
+
+T = TypeVar("T")
+
+_WAITS = (0.005, 0.02, 0.05, 0.1, 0.2, 0.4, 0.8)  # seconds
+
+
+def patiently(attempt: Callable[[], T]) -> T:
+    """Windows refuses to replace, read or delete a file for the moment that another process has it open."""
+    for wait in _WAITS:
+        with suppress(PermissionError):
+            return attempt()
+        time.sleep(wait)
+    return attempt()
+
+
+def read_whole(path: Path) -> bytes:
+    return patiently(path.read_bytes)
 
 
 @contextmanager
@@ -30,7 +49,7 @@ def replacing(path: Path) -> Iterator[Path]:
             yield scratch
             with scratch.open("rb+") as file:
                 os.fsync(file.fileno())
-            scratch.replace(path)
+            patiently(lambda: scratch.replace(path))
         finally:
             with suppress(OSError):
                 scratch.unlink()
@@ -39,3 +58,14 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_whole(path: Path, data: bytes) -> None:
     with replacing(path) as scratch:
         scratch.write_bytes(data)
+
+
+def write_new(path: Path, data: bytes) -> None:
+    """Whole or not at all, and never over another file: that raises FileExistsError."""
+    scratch = path.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        scratch.write_bytes(data)
+        path.touch(exist_ok=False)  # claims the name, on file systems that have no hard links too
+        patiently(lambda: scratch.replace(path))
+    finally:
+        scratch.unlink(missing_ok=True)

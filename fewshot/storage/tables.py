@@ -3,6 +3,7 @@
 import csv
 import io
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import TextIO
 
 
@@ -14,9 +15,12 @@ def cell(value: object) -> object:
 
 
 def write_csv(file: TextIO, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    write_rows(file, chain([columns], rows))
+
+
+def write_rows(file: TextIO, rows: Iterable[Sequence[object]]) -> None:
     """Each row is flushed as it comes."""
     writer = csv.writer(file, lineterminator="\n")
-    writer.writerow(map(cell, columns))
     for row in rows:
         writer.writerow(map(cell, row))
         file.flush()

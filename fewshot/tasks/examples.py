@@ -1,5 +1,6 @@
 """What makes a set of examples fit to learn from. Loads no torch."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -8,21 +9,37 @@ from fewshot.errors import InputError
 from fewshot.photos.sources import Photo
 
 
-def check_labels(images: int, labels: list[Any]) -> None:
+def as_labels(labels: Iterable[Any]) -> list[Any]:
+    """As plain Python values, whether they came in a list, an array, a tensor or a column."""
+    return [label.item() if hasattr(label, "item") and not np.ndim(label) else label for label in labels]
+
+
+def check_count(images: int, labels: list[Any]) -> None:
     if images != len(labels):
         raise InputError(f"There are {images} images but {len(labels)} labels.")
+
+
+def check_labels(images: int, labels: list[Any], described: Iterable[Any] = ()) -> set[Any]:
+    """Returns the classes, with those that are only described."""
+    check_count(images, labels)
+    labels = [*labels, *described]
     if not all(isinstance(label, str) for label in labels):
-        odd = [label for label in labels if not isinstance(label, int | float | np.number | np.bool_) or label != label]
+        odd = [label for label in labels if not isinstance(label, int | float) or label != label]
         if odd:
             raise InputError(f"Labels are all text or all numbers, so {odd[0]!r} can't be one of these.")
-    if len(set(labels)) < 2:
-        found = f"there is only one class, “{labels[0]}”" if labels else "there are no examples"
-        raise InputError(f"Classifying needs examples of at least two classes, but {found}.")
+    if not labels:
+        raise InputError("There are no examples and no names to classify by.")
+    return set(labels)
 
 
-def check_examples(photos: list[Photo], labels: list[Any]) -> None:
-    """The labels, and that no image is in two classes. This reads every photo that has no digest yet."""
-    check_labels(len(photos), labels)
+def check_survivors(wanted: set[Any], left: set[Any]) -> None:
+    """Bad files must not turn a choice between classes into a check against one."""
+    if len(left) == 1 < len(wanted):
+        raise InputError(f"Only one class, “{next(iter(left))}”, has an example that can be read.")
+
+
+def check_distinct(photos: list[Photo], labels: list[Any]) -> None:
+    """That no image is in two classes. This reads every photo that has no digest yet."""
     first: dict[str, int] = {}
     for index, photo in enumerate(photos):
         twin = first.setdefault(photo.key, index)

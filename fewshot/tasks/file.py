@@ -1,7 +1,6 @@
 """A task as one file: a zip of task.json, its photos and, where the encoder is the user's own, its checkpoint."""
 
 import hashlib
-import io
 import zipfile
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,28 +9,46 @@ from pathlib import Path
 
 from pathvalidate import sanitize_filename
 
-from fewshot.data.finding import open_zip, read_member
-from fewshot.encoders.registry import ENCODERS, checkpoint_path, trained_encoders, trained_folder
+from fewshot.data.zips import Archive
+from fewshot.encoders.registry import ENCODERS, checkpoint_path, is_own, trained_encoders, trained_folder
 from fewshot.errors import InputError
 from fewshot.photos.decoding import file_bytes
+from fewshot.photos.location import without_location
 from fewshot.photos.sources import Photo, content_digest
+from fewshot.runtime.workers import decoders
 from fewshot.storage.archives import zip_bytes
 from fewshot.storage.files import write_whole
 from fewshot.storage.records import reading
-from fewshot.tasks import store as task_store
+from fewshot.tasks.history import History
+from fewshot.tasks.record import ROLES, from_record, to_record
 from fewshot.tasks.task import Task
 
 SUFFIX = ".fewshot"
 _RECORD, _ENCODER = "task.json", "encoder.safetensors"
 
 
-def pack_task(task: Task) -> bytes:
-    photos = {item.photo.digest: item.photo for item in task.examples + task.queries}
-    files: list[tuple[str, Callable[[], bytes]]] = [(_RECORD, task_store.to_record(task).encode)]
-    files += [(f"images/{digest}", partial(file_bytes, photo)) for digest, photo in photos.items()]
-    if task.settings.encoder not in ENCODERS:
-        files.append((_ENCODER, checkpoint_path(task.settings.encoder).read_bytes))
-    return zip_bytes(files)
+def pack_task(task: Task, with_location: bool = False) -> bytes:
+    """Without the task's history and, unless asked, without the places where its photos were taken."""
+
+    def packed(photo: Photo) -> bytes:
+        return file_bytes(photo) if with_location else without_location(file_bytes(photo))
+
+    photos, task = {item.photo.digest: item.photo for item in task.items()}, task.copy()
+    digests = dict(
+        zip(photos, decoders().map(lambda photo: content_digest(packed(photo)), photos.values()), strict=True)
+    )
+    for role in ROLES:
+        items = getattr(task, role)
+        setattr(
+            task,
+            role,
+            [replace(one, photo=replace(one.photo, known_digest=digests[one.photo.digest])) for one in items],
+        )
+    files: dict[str, Callable[[], bytes]] = {_RECORD: to_record(task).encode}  # first, since the file is known by it
+    files |= {f"images/{digests[old]}": partial(packed, photo) for old, photo in photos.items()}
+    if is_own(task.settings.encoder):
+        files[_ENCODER] = checkpoint_path(task.settings.encoder).read_bytes
+    return zip_bytes(files.items())
 
 
 def is_task_file(path: str | Path) -> bool:
@@ -45,18 +62,19 @@ def read(source: str | Path | bytes, name: str | None = None) -> tuple[Task, byt
     """The task, whose photos are read from the file when needed, and its checkpoint if it has one."""
     name = name or str(source)
     with reading("task", name):
-        archive = open_zip(name, io.BytesIO(source) if isinstance(source, bytes) else Path(source))
+        archive = Archive(name, source if isinstance(source, bytes) else Path(source))
+        members = {member.filename: member for member in archive.members}
 
         def find(digest: str, photo_name: str) -> Photo:
-            return Photo(photo_name, partial(_checked, archive, archive.getinfo(f"images/{digest}"), name))
+            return Photo(photo_name, partial(_checked, archive, members[f"images/{digest}"], name), digest)
 
-        task = task_store.from_record(read_member(archive, archive.getinfo(_RECORD), name), name, find)
-        task.check_room(0)
+        task = replace(from_record(archive.read(members[_RECORD], name), name, find), history=History())
+        task.check_room()
         for item in task.examples:  # so that damage shows even where their features are cached
             item.photo.read()
-        if _ENCODER in archive.namelist():
-            return task, read_member(archive, archive.getinfo(_ENCODER), name)
-        if task.settings.encoder not in ENCODERS:
+        if _ENCODER in members:
+            return task, archive.read(members[_ENCODER], name)
+        if is_own(task.settings.encoder):
             raise ValueError("its encoder is missing")
         return task, None
 
@@ -72,9 +90,9 @@ def install_encoder(task: Task, checkpoint: bytes) -> None:
     task.settings = replace(task.settings, encoder=name)
 
 
-def _checked(archive: zipfile.ZipFile, member: zipfile.ZipInfo, name: str) -> bytes:
+def _checked(archive: Archive, member: zipfile.ZipInfo, name: str) -> bytes:
     """Features are cached by digest, so a photo must be what its digest says."""
-    data = read_member(archive, member, name)
+    data = archive.read(member, name)
     if member.filename != f"images/{content_digest(data)}":
         raise InputError(f"{name}: the file is damaged (a photo doesn't match its checksum).")
     return data

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from fewshot.data.dataset import dataset_of
 from fewshot.data.finding import find_photos
 from fewshot.tasks.task import Task
 
@@ -14,6 +15,6 @@ def sample_task(name: str = "things") -> Task:
     task = Task(SAMPLES[name])
     for role, add in (("examples", task.add_examples), ("queries", task.add_queries)):
         found = find_photos([SAMPLES_FOLDER / name / role])
-        add([replace(p, name=place[-1]) for p, place in zip(found.photos, found.places, strict=True)], found.labels())
+        add([replace(photo, name=photo.short_name) for photo in found.photos], dataset_of(found).examples().labels)
     task.queries.sort(key=lambda item: item.photo.digest)  # mixed, as a user's would be
     return task

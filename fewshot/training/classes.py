@@ -6,10 +6,13 @@ from collections.abc import Mapping
 
 from fewshot.data.labelled import Labelled
 from fewshot.errors import InputError
+from fewshot.evaluation.plan import usable
+from fewshot.progress import Progress
 
 MIN_CLASSES = 2  # on each side
 MIN_IMAGES = 2  # a class: an example and a query
 VALIDATION_SHARE = 0.25
+_CHECKED = 1000  # images, before a run starts
 
 
 def divide(parts: Mapping[str, Labelled], seed: int = 0) -> tuple[Labelled, Labelled]:
@@ -64,3 +67,20 @@ def thin(data: Labelled, total: int | None, per_class: int | None, seed: int) ->
         counts = Counter(place for _, place, _ in sorted(turns)[:total])
         groups = [group[: counts[place]] for place, group in enumerate(groups) if counts[place] >= MIN_IMAGES]
     return data.take(index for group in groups for index in group)
+
+
+def check_images(parts: Mapping[str, Labelled], seed: int = 0, progress: Progress | None = None) -> list[str]:
+    """Refuses data that is too little once bad files and copies are out, and returns what is passed over.
+
+    Of a large set it opens only each class's first images. The trainer names any other bad file.
+    """
+    used = {name: data for name, data in parts.items() if name != "test" or len(parts) == 1}
+    each = max(_CHECKED // max(sum(len(set(data.labels)) for data in used.values()), 1), 2 * MIN_IMAGES)
+    checked = {name: usable(data.first(each), progress) for name, data in used.items()}
+    try:
+        divided = divide(checked, seed)
+    except InputError as error:
+        raise InputError(
+            " ".join([str(error), *(one for data in checked.values() for one in data.problems[:2])])
+        ) from error
+    return list(dict.fromkeys(problem for data in divided for problem in data.problems))

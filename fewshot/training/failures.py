@@ -29,7 +29,9 @@ def explain(error: BaseException) -> Failure:
     if isinstance(error, Diverged):
         return Failure(message, "Start again with a lower learning rate.")
     if isinstance(error, MemoryError) or any(sign in message for sign in ("out of memory", "allocate memory")):
-        return Failure(f"The {'GPU' if 'CUDA' in message else 'machine'} ran out of memory.", _LESS_MEMORY)
+        return Failure(
+            f"The {'GPU' if 'CUDA' in message or 'GPU' in message else 'machine'} ran out of memory.", _LESS_MEMORY
+        )
     if any(getattr(one, "errno", None) in _FULL for one in (error, error.__cause__)):
         return Failure(f"The disk is full. {message}", "Free some space, then resume.")
     if isinstance(error, DownloadError):

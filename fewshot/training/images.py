@@ -1,28 +1,29 @@
-"""Images decoded once into one flat file, which then lives on the GPU or streams from disk."""
+"""Images decoded, or encoded, once into one flat file, which then lives on the GPU or streams from disk."""
 
 import statistics
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
 
 from fewshot.data.labelled import Labelled
-from fewshot.encoders.encoder import to_pixels
+from fewshot.encoders.encoder import Encoder
+from fewshot.encoders.streams import Encoded, to_pixels
 from fewshot.errors import InputError
-from fewshot.photos.decoding import DECODERS, load_image
-from fewshot.photos.sources import Photo
-from fewshot.progress import Progress
+from fewshot.evaluation.plan import copy_message
+from fewshot.photos.decoding import load_image
+from fewshot.photos.sources import Photo, content_digest
+from fewshot.runtime.workers import batched, decoders
 from fewshot.storage.files import replacing, write_whole
 from fewshot.storage.records import dump_record, parse_record, reading
 from fewshot.training.classes import with_enough_images
 
-VERSION = 1
+VERSION = 2
 CARD_SHARE = 0.4  # of a GPU's free memory that the images may take
 _CHUNK = 256
 _AHEAD = 8  # batches
@@ -37,36 +38,50 @@ def crop_side(data: Labelled, size: int) -> int:
         except InputError:
             return size
 
-    sides = DECODERS.map(shorter, data.photos[:: max(len(data.photos) // 32, 1)])
+    sides = decoders().map(shorter, data.photos[:: max(len(data.photos) // 32, 1)])
     return min(max(statistics.median_low(sides), size), 2 * size)
 
 
-def write_store(path: Path, data: Labelled, side: int, purpose: str, progress: Progress) -> list[str]:
-    """Returns a message for each image or class that was passed over. The index is written last."""
+def pixel_rows(photos: Sequence[Photo], side: int) -> Iterator[Encoded]:
+    """Each photo as uint8 [side, side, 3]."""
 
-    def decode(photo: Photo) -> bytes | InputError:
+    def decode(photo: Photo) -> Encoded:
         try:
-            return to_pixels(load_image(photo, at_least=side * 3 // 2), side).permute(1, 2, 0).numpy().tobytes()
+            return to_pixels(load_image(photo, at_least=side * 3 // 2), side).permute(1, 2, 0)
         except InputError as error:
             return error
 
-    good, problems = [], []
+    for chunk in batched(photos, _CHUNK):
+        yield from decoders().map(decode, chunk)
+
+
+def feature_rows(photos: Sequence[Photo], encoder: Encoder) -> Iterator[Encoded]:
+    return (one.half() if isinstance(one, Tensor) else one for one in encoder.backbone_stream(photos))
+
+
+def write_store(path: Path, data: Labelled, rows: Iterable[Encoded], purpose: str, seen: dict[str, str]) -> list[str]:
+    """Returns a message for each image or class that was passed over. The index is written last.
+
+    `seen` names each image that is in a store already, by its digest: a copy would be its own example.
+    """
+    good, problems, form = [], [], {}
     with replacing(path.with_suffix(".rgb")) as scratch, scratch.open("wb") as file:
-        for start in range(0, len(data.photos), _CHUNK):
-            progress(start, len(data.photos))
-            for index, result in enumerate(DECODERS.map(decode, data.photos[start : start + _CHUNK]), start):
-                if isinstance(result, InputError):
-                    problems.append(str(result))
-                else:
-                    file.write(result)
-                    good.append(index)
+        for index, (photo, row) in enumerate(zip(data.photos, rows, strict=True)):
+            if isinstance(row, InputError):
+                problems.append(str(row))
+            elif (digest := photo.digest if row.is_floating_point() else content_digest(row.numpy().tobytes())) in seen:
+                problems.append(copy_message(photo.name, seen[digest]))
+            else:
+                file.write(row.numpy().tobytes())
+                seen[digest], form = photo.name, {"shape": [*row.shape], "type": row.numpy().dtype.name}
+                good.append(index)
     read = Labelled([data.photos[index] for index in good], [data.labels[index] for index in good])
     try:
         kept = with_enough_images(read, purpose)
     except InputError as error:
         raise InputError(" ".join([str(error), *problems[:1]])) from error
     numbers = {name: number for number, name in enumerate(dict.fromkeys(kept.labels))}
-    index_record = {"side": side, "classes": list(numbers), "labels": [numbers.get(name, -1) for name in read.labels]}
+    index_record = form | {"classes": list(numbers), "labels": [numbers.get(name, -1) for name in read.labels]}
     write_whole(path.with_suffix(".json"), dump_record("images", VERSION, index_record).encode())
     return problems + kept.problems
 
@@ -75,14 +90,20 @@ def is_written(path: Path) -> bool:
     return path.with_suffix(".json").exists()
 
 
+def _from_version_1(index: dict[str, Any]) -> dict[str, Any]:
+    return index | {"shape": [index["side"], index["side"], 3], "type": "uint8"}
+
+
 class Store:
-    """uint8 images [count, 3, side, side], channels last, and their classes counted from 0."""
+    """uint8 images [count, 3, side, side], channels last, or their features; and their classes counted from 0."""
 
     def __init__(self, path: Path) -> None:
         with reading("images", str(path)):
-            index = parse_record("images", VERSION, path.with_suffix(".json").read_bytes(), str(path))
-            labels, side = torch.tensor(index["labels"]), index["side"]
-            self._file = np.memmap(path.with_suffix(".rgb"), np.uint8, "r", shape=(len(labels), side, side, 3))
+            index = parse_record(
+                "images", VERSION, path.with_suffix(".json").read_bytes(), str(path), {1: _from_version_1}
+            )
+            labels = torch.tensor(index["labels"])
+            self._file = np.memmap(path.with_suffix(".rgb"), index["type"], "r", shape=(len(labels), *index["shape"]))
         self.classes: list[str] = index["classes"]
         self._rows = (labels >= 0).nonzero()[:, 0]
         self.labels = labels[self._rows]
@@ -92,11 +113,8 @@ class Store:
         return len(self.labels)
 
     def read(self, indices: Tensor) -> Tensor:
-        return torch.from_numpy(self._file.take(self._rows[indices].numpy(), 0)).permute(0, 3, 1, 2)
-
-    def labelled(self) -> Labelled:
-        photos = [Photo(str(row), partial(Image.fromarray, self._file[row])) for row in self._rows.tolist()]
-        return Labelled(photos, [self.classes[label] for label in self.labels.tolist()])
+        rows = torch.from_numpy(self._file.take(self._rows[indices].numpy(), 0))
+        return rows.permute(0, 3, 1, 2) if rows.ndim == 4 else rows
 
     def chunks(self, size: int) -> Iterator[tuple[Tensor, Tensor]]:
         """All the images in order, as (indices, pixels)."""

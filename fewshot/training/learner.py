@@ -12,7 +12,8 @@ from fewshot.encoders.encoder import Encoder
 from fewshot.encoders.method import Method
 from fewshot.encoders.network import Network
 from fewshot.evaluation.drawing import draw_episodes
-from fewshot.evaluation.scoring import episode_accuracies
+from fewshot.evaluation.estimates import is_beyond_chance
+from fewshot.evaluation.scoring import episode_predictions, is_right
 from fewshot.progress import Progress
 from fewshot.training.images import Store
 from fewshot.training.recipes import Stage
@@ -39,6 +40,7 @@ class Learner(nn.Module, ABC):
     stage: Stage
     must_beat_start = True
     compiles = False
+    reads_features = False  # its stores hold the backbone's features, and not pixels
 
     def __init__(self, lesson: Lesson) -> None:
         super().__init__()
@@ -87,12 +89,19 @@ class Learner(nn.Module, ABC):
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, self.lesson.start.dtype == torch.bfloat16)
 
-    def accuracy(self, sets: Tensor | None = None) -> float:
+    @torch.no_grad()
+    def predictions(self, sets: Tensor | None = None) -> Tensor:
         """1-shot, on the same episodes of the validation classes every time."""
         method = Method(self.lesson.start, self.settings.metric, self.settings.top_m)
-        with torch.no_grad():
-            sets = (self.describe() if sets is None else sets).float().cpu()
-            return float(episode_accuracies(method, sets, self._episodes, 1).mean()) if sets.isfinite().all() else 0.0
+        sets = (self.describe() if sets is None else sets).float().cpu()
+        return episode_predictions(method, sets.nan_to_num(0, 0, 0), self._episodes, 1)
+
+    def accuracy(self, sets: Tensor | None = None) -> float:
+        return float(is_right(self.predictions(sets)).float().mean())
+
+    def beats(self, before: Tensor) -> bool:
+        """Whether the current weights do better than those predictions by more than chance."""
+        return is_beyond_chance(self.predictions(), before, self._episodes, self.lesson.val.labels)
 
     def checkpoint(self) -> Checkpoint:
         """The network as it would be saved: in fp16, but for a tensor that is too large for that."""

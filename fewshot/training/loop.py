@@ -44,6 +44,7 @@ class Loop:
         """Leaves the best weights in the learner. Raises Stopped if asked to stop."""
         folder = self.report.folder
         saved = self.team.share(folder.state.read_bytes() if self.team.leads and folder.state.exists() else b"")
+        start = self._snapshot()
         moments = self._restore(saved) if saved else self._start()
         for index, stage in enumerate(self.stages):
             if self.step < self.starts[index + 1]:
@@ -52,6 +53,11 @@ class Loop:
                     self.learner.load_state_dict(self.best)
                 self.learner.begin(stage)
                 self._stage(index, Optimiser(self.learner, stage, {} if is_new else moments))
+        if self.learner.must_beat_start and not self.metrics.kept_start:
+            self.learner.load_state_dict(start)
+            before = self.learner.predictions()
+            self.learner.load_state_dict(self.best)
+            self.metrics.kept_start = not self.team.agree(self.learner.beats(before))[0]
         self.learner.load_state_dict(self.best)
 
     def _snapshot(self) -> dict[str, Tensor]:

@@ -4,38 +4,45 @@ import math
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
+from fewshot.encoders.registry import FAMILIES
+
 
 class Recipe(NamedTuple):
     title: str
     help: str
-    starts_from: Literal["dinov2", "setfeat", "scratch"]
+    starts_from: tuple[str, ...]  # families of checkpoint; none for a recipe that starts from scratch
 
 
 RECIPES = {
     "adapt": Recipe(
         "Adapt to my classes",
-        "Teaches a DINOv2 encoder what tells your kind of photo apart. Minutes on a laptop.",
-        "dinov2",
+        "Teaches an encoder what tells your kind of photo apart. Photos that it has seen before cost next to nothing.",
+        tuple(name for name, family in FAMILIES.items() if family.recipe == "adapt"),
+    ),
+    "steer": Recipe(
+        "Adapt, and steer the windows",
+        "Also teaches dinov2-s or dinov2-b where to look. Slower, and takes several GB of memory.",
+        ("dinov2",),
     ),
     "finetune": Recipe(
         "Fine-tune SetFeat",
         "Goes on training all of a SetFeat checkpoint on your classes, in episodes.",
-        "setfeat",
+        ("setfeat",),
     ),
     "separate": Recipe(
         "Separate SetFeat's mappers",
         "Retrains only the mappers of a SetFeat checkpoint, so that each looks at something different.",
-        "setfeat",
+        ("setfeat",),
     ),
     "tuned": Recipe(
         "From scratch, tuned",
         "SetFeat's two stages, shorter than the paper's and with the mappers kept apart. Wants a GPU.",
-        "scratch",
+        (),
     ),
     "paper": Recipe(
         "From scratch, as in the paper",
         "SetFeat's two stages with the authors' settings. Hours on a GPU.",
-        "scratch",
+        (),
     ),
 }
 
@@ -69,7 +76,8 @@ class Stage:
 HEADS, EPISODES = "Stage one: classes", "Stage two: episodes"
 OVERLAP = 0.7
 
-_ADAPT = Stage("Adapting", "adam", 1.5e-3, steps=400, batch=48, per_class=3, attention_rate=8e-3, temperature=16)
+_ADAPT = Stage("Adapting", "adam", 5e-4, steps=300, batch=96, per_class=4, checks=6, temperature=16)
+_STEER = Stage("Adapting", "adam", 1.5e-3, steps=400, batch=48, per_class=3, attention_rate=8e-3, temperature=16)
 _FINETUNE = Stage("Fine-tuning", "adamw", 5e-4, steps=500, batch=64, per_class=4, decay=0.05, positions=64)
 _SEPARATE = Stage(
     "Separating", "adam", 1e-3, steps=3000, batch=64, per_class=4, attention_rate=5e-2, checks=4, temperature=7
@@ -85,8 +93,8 @@ _TUNED = {
 def stages_of(recipe: str, block: str = "", width: int = 0) -> list[Stage]:
     """`block` and `width`, the last block's channels, tell the from-scratch architectures apart."""
     size = "large" if block == "residual" else "small" if width <= 64 else "middle"
-    if recipe == "adapt":
-        return [_ADAPT]
+    if recipe in ("adapt", "steer"):
+        return [_ADAPT if recipe == "adapt" else _STEER]
     if recipe == "finetune":
         return [replace(_FINETUNE, overlap=OVERLAP)]
     if recipe == "separate":

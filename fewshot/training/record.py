@@ -3,12 +3,14 @@
 import time
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
-from fewshot.storage.files import write_whole
+from fewshot.storage.files import read_whole, write_whole
 from fewshot.storage.records import dump_record, parse_record, reading
 from fewshot.training.settings import RunSettings
 
 VERSION = 1
+SETTINGS_VERSION = 2
 
 
 @dataclass
@@ -39,9 +41,17 @@ class Metrics:
     def outcome(self) -> str:
         """A sentence on a finished run."""
         measure = f"{self.way}-way 1-shot accuracy on the validation classes"
+        if self.kept_start and (self.best or 0) > (self.before or 0):
+            change = f"{self.before:.1%} to {self.best:.1%} {measure}"
+            return f"Training's gain ({change}) could be chance with so few photos or classes, so the start was kept."
         if self.kept_start:
             return f"Training didn't beat its start ({self.before:.1%} {measure}), so the start was kept."
         return f"{measure[0].upper()}{measure[1:]} went from {self.before:.1%} to {self.best:.1%}."
+
+
+def _from_version_1(settings: dict[str, Any]) -> dict[str, Any]:
+    """What was then called adapt is now steer, and a stopped run must go on as it began."""
+    return settings | {"recipe": "steer"} if settings["recipe"] == "adapt" else settings
 
 
 class RunFolder:
@@ -55,11 +65,13 @@ class RunFolder:
         self._settings, self._metrics = path / "settings.json", path / "metrics.json"
 
     def save_settings(self, settings: RunSettings) -> None:
-        write_whole(self._settings, dump_record("run", VERSION, asdict(settings)).encode())
+        write_whole(self._settings, dump_record("run", SETTINGS_VERSION, asdict(settings)).encode())
 
     def settings(self) -> RunSettings:
         with reading("run", str(self._settings)):
-            fields = parse_record("run", VERSION, self._settings.read_bytes(), str(self._settings))
+            fields = parse_record(
+                "run", SETTINGS_VERSION, read_whole(self._settings), str(self._settings), {1: _from_version_1}
+            )
             fields |= {key: tuple(value) for key, value in fields.items() if isinstance(value, list)}
             return RunSettings(**fields)
 
@@ -70,7 +82,7 @@ class RunFolder:
         if not self._metrics.exists():
             return Metrics()
         with reading("metrics", str(self._metrics)):
-            return Metrics(**parse_record("metrics", VERSION, self._metrics.read_bytes(), str(self._metrics)))
+            return Metrics(**parse_record("metrics", VERSION, read_whole(self._metrics), str(self._metrics)))
 
 
 class Stopped(Exception):

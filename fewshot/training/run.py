@@ -10,9 +10,11 @@ import torch
 from filelock import FileLock
 
 from fewshot.encoders.checkpoint import Checkpoint
-from fewshot.encoders.encoder import Encoder, build_network
+from fewshot.encoders.encoder import Encoder
+from fewshot.encoders.network import build_network
 from fewshot.encoders.registry import checkpoint_path
 from fewshot.evaluation.calibrating import calibrate
+from fewshot.progress import counted
 from fewshot.runtime.precision import pick_floats
 from fewshot.splits import read_dataset
 from fewshot.storage.places import home
@@ -24,14 +26,15 @@ from fewshot.training.loop import Loop
 from fewshot.training.recipes import RECIPES
 from fewshot.training.record import Metrics, Reporter, RunFolder
 from fewshot.training.setfeat import MappersOnly, WholeNetwork
-from fewshot.training.settings import RunSettings, checked, starting_card
+from fewshot.training.settings import RunSettings, check_free, checked, starting_card
+from fewshot.training.steering import Steering
 from fewshot.training.team import Team, assemble
 
 VALIDATION_SHARE = 0.25  # of the images that a cache has room for
 VALIDATION_IMAGES = {"cpu": 1600, "mps": 1600, "cuda": 10_000}
-CALIBRATION_IMAGES = 300
+ENCODED_IMAGES = {"cpu": 6000, "mps": 6000, "cuda": 60_000}  # to adapt on, unless the user sets a number a class
 _SHOWN_PROBLEMS = 50
-_LEARNERS: dict[str, type[Adaptation | MappersOnly | WholeNetwork]] = {"adapt": Adaptation, "separate": MappersOnly}
+_LEARNERS: dict[str, type[Learner]] = {"adapt": Adaptation, "steer": Steering, "separate": MappersOnly}
 
 
 def train(folder: RunFolder) -> Metrics:
@@ -69,10 +72,11 @@ def prepare(settings: RunSettings, team: Team, report: Reporter) -> Learner:
         if not folder.start.exists():
             _starting_checkpoint(settings).save(folder.start)
         download = partial(report.preparing, "Downloading the backbone")
-        floats = pick_floats(team.device, settings.precision)
+        # Frozen features come at the precision that classifying uses, so that the two share the cache.
+        floats = settings.precision if kind.reads_features else pick_floats(team.device, settings.precision)
         start = Encoder(Checkpoint.load(folder.start), str(team.device), floats, download)
         if not store.is_written(folder.images / "train"):
-            _write_images(settings, start, kind.cached_bytes(start), report)
+            _write_images(settings, start, kind, report)
     if team.leads:
         team.agree(0)
 
@@ -93,25 +97,29 @@ def prepare(settings: RunSettings, team: Team, report: Reporter) -> Learner:
 
 
 def _starting_checkpoint(settings: RunSettings) -> Checkpoint:
-    if RECIPES[settings.recipe].starts_from != "scratch":
+    if RECIPES[settings.recipe].starts_from:
         return Checkpoint.load(checkpoint_path(settings.encoder))
     torch.manual_seed(settings.seed)
     card = starting_card(settings)
     return Checkpoint(card, build_network(card).state_dict())
 
 
-def _write_images(settings: RunSettings, start: Encoder, cached_bytes: int, report: Reporter) -> None:
+def _write_images(settings: RunSettings, start: Encoder, kind: type[Learner], report: Reporter) -> None:
     report.update("Finding the images")
-    train, val = divide(read_dataset(settings.data), settings.seed)
+    train, val = divide(read_dataset(settings.data, settings.classes, settings.code_page), settings.seed)
+    cached_bytes = kind.cached_bytes(start)
     room = int(settings.memory * 1e9 / cached_bytes) if cached_bytes else None
     most = VALIDATION_IMAGES[start.device.type]
     val = thin(val, min(most, int(room * VALIDATION_SHARE)) if room else most, None, settings.seed)
-    train = thin(train, room - len(val.photos) if room else None, settings.per_class, settings.seed)
-    side = start.size if cached_bytes else store.crop_side(train, start.size)
-    problems = [*train.problems, *val.problems]
+    usual = ENCODED_IMAGES[start.device.type] if kind.reads_features and not settings.per_class else None
+    train = thin(train, room - len(val.photos) if room else usual, settings.per_class, settings.seed)
+    side = start.size if cached_bytes or kind.reads_features else store.crop_side(train, start.size)
+    problems, seen = [*train.problems, *val.problems], dict[str, str]()
     for name, purpose, data, size in (("val", "Validation", val, start.size), ("train", "Training", train, side)):
         progress = partial(report.preparing, f"Reading the {purpose.lower()} images")
-        problems += store.write_store(report.folder.images / name, data, size, purpose, progress)
+        rows = store.feature_rows(data.photos, start) if kind.reads_features else store.pixel_rows(data.photos, size)
+        rows = counted(rows, len(data.photos), progress)
+        problems += store.write_store(report.folder.images / name, data, rows, purpose, seen)
     problems = list(dict.fromkeys(problems))
     report.metrics.passed_over = len(problems)
     for problem in problems[:_SHOWN_PROBLEMS]:
@@ -123,8 +131,9 @@ def _write_images(settings: RunSettings, start: Encoder, cached_bytes: int, repo
 def _finish(learner: Learner, report: Reporter) -> None:
     settings, metrics, start = learner.settings, report.metrics, learner.lesson.start.checkpoint
     report.update("Calibrating and saving")
-    result = start if metrics.kept_start else _calibrated(_described(learner, metrics), learner.lesson)
+    result = start if metrics.kept_start else _calibrated(_described(learner, metrics), learner)
     if not (metrics.kept_start and settings.is_listed):  # a copy of the start would only clutter the lists
+        check_free(settings)  # the file may have appeared since the start
         result.save(settings.out)
         report.log(f"Saved {settings.out}")
     metrics.seconds_left = None
@@ -133,20 +142,25 @@ def _finish(learner: Learner, report: Reporter) -> None:
     result.save(report.folder.result)
 
 
-def _calibrated(checkpoint: Checkpoint, lesson: Lesson) -> Checkpoint:
+def _calibrated(checkpoint: Checkpoint, learner: Learner) -> Checkpoint:
     """New weights give scores on a new scale, so confidence and "none of these" are fitted again."""
-    encoder = Encoder(checkpoint, str(lesson.start.device), lesson.start.precision)
-    images = thin(lesson.val.labelled(), CALIBRATION_IMAGES, None, lesson.settings.seed)
-    tuning = checkpoint.card.tuning | calibrate(encoder, images.photos, images.labels)
+    with torch.no_grad():
+        sets = learner.describe().float().cpu()
+    tuning = checkpoint.card.tuning | calibrate(learner.lesson.start, sets, learner.lesson.val.labels)
     return Checkpoint(replace(checkpoint.card, tuning=tuning), checkpoint.weights)
 
 
 def _described(learner: Learner, metrics: Metrics) -> Checkpoint:
     """The trained weights, with a card that says where they came from and how well they do."""
     settings, trained, start = learner.settings, learner.checkpoint(), learner.lesson.start.card
-    chosen = {key: value for key, value in asdict(settings).items() if key not in ("data", "out", "encoder", "devices")}
+    chosen = {
+        key: value
+        for key, value in asdict(settings).items()
+        if key not in ("data", "out", "encoder", "devices", "replaces")
+    }
     origin = {key: start.origin[key] for key in ("backbone", "licence") if key in start.origin} | {
         "data": f"{Path(settings.data).name}: {metrics.data}",
+        "classes": [*learner.lesson.train.classes, *learner.lesson.val.classes],
         "recipe": settings.recipe,
         "settings": chosen,
         "hardware": metrics.hardware,

@@ -6,16 +6,19 @@ they look and their vectors stay comparable with each other.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import cast
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fewshot.encoders.encoder import Encoder, build_network
+from fewshot.encoders.encoder import Encoder
+from fewshot.encoders.network import build_network
 from fewshot.encoders.setfeat.mappers import Mappers
 from fewshot.encoders.setfeat.network import SetFeat
 from fewshot.matching.metrics import scores
 from fewshot.progress import Progress
+from fewshot.runtime.devices import image_layout
 from fewshot.training.augment import augment, rotate_half
 from fewshot.training.learner import Learner, Lesson
 from fewshot.training.losses import episode_loss, overlap_loss, ranking_loss
@@ -29,10 +32,9 @@ class SetFeatLearner(Learner):
 
     def __init__(self, lesson: Lesson) -> None:
         super().__init__(lesson)
-        network = build_network(self.card)
-        assert isinstance(network, SetFeat)
+        network = cast(SetFeat, build_network(self.card))
         network.load_state_dict(lesson.start.checkpoint.weights)
-        self.network = network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network = network.to(self.device, memory_format=image_layout(self.device))  # type: ignore[call-overload]
         self.groups = {int(block): group for block, group in network.mappers.items() if isinstance(group, Mappers)}
         self.shares_values = any(stage.overlap < 1 for stage in self.settings.stages(self.card))
 
@@ -66,7 +68,7 @@ class WholeNetwork(SetFeatLearner):
 
     def __init__(self, lesson: Lesson) -> None:
         super().__init__(lesson)
-        self.from_scratch = RECIPES[self.settings.recipe].starts_from == "scratch"
+        self.from_scratch = not RECIPES[self.settings.recipe].starts_from
         self.must_beat_start = not self.from_scratch
         # One linear head per mapper, over the classes and then the quarter turns.
         shape = lesson.start.mappers, len(lesson.train.classes) + TURNS, lesson.start.dim
@@ -138,8 +140,7 @@ class MappersOnly(SetFeatLearner):
         return values * start.dtype.itemsize + start.mappers * start.dim * 4
 
     def prepare(self, progress: Progress) -> None:
-        teacher = self.lesson.start.network
-        assert isinstance(teacher, SetFeat)
+        teacher = cast(SetFeat, self.lesson.start.network)
 
         def compute(images: Tensor, is_validation: bool) -> list[Tensor]:
             maps = teacher.trunk(images)

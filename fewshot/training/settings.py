@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING
 from fewshot.encoders.registry import (
     DEFAULT_ENCODER,
     ENCODERS,
+    FAMILIES,
     UNTRAINED_ENCODERS,
-    card_fields,
     checkpoint_path,
+    family_of,
     trained_folder,
 )
 from fewshot.errors import InputError
@@ -57,6 +58,9 @@ class RunSettings:
     seed: int = 0
     precision: str | None = None
     compile: bool = True  # on CUDA
+    classes: str | None = None  # how `data` is read, as in read_dataset
+    code_page: str | None = None
+    replaces: bool = False  # whether `out` may exist already
 
     @property
     def name(self) -> str:
@@ -82,11 +86,6 @@ class RunSettings:
         return changed
 
 
-def family_of(encoder: str) -> str:
-    """Whether a checkpoint is "dinov2" or "setfeat"."""
-    return card_fields(encoder).get("architecture", {}).get("family", "")
-
-
 def under_torchrun() -> bool:
     return "TORCHELASTIC_RUN_ID" in os.environ
 
@@ -110,7 +109,7 @@ def starting_card(settings: RunSettings) -> "Card":
     from fewshot.encoders.checkpoint import Checkpoint
     from fewshot.encoders.setfeat.network import new_card
 
-    if RECIPES[settings.recipe].starts_from == "scratch":
+    if not RECIPES[settings.recipe].starts_from:
         return new_card(settings.encoder, settings.layout)
     return Checkpoint.load(checkpoint_path(settings.encoder)).card
 
@@ -146,6 +145,7 @@ def checked(settings: RunSettings) -> RunSettings:
     out = Path(settings.out).absolute()
     if out.is_dir():
         raise InputError(f"{out} is a folder. Give the checkpoint's file, such as {out / 'mine.safetensors'}.")
+    check_free(settings)
     with writing(out):
         if not os.access(out.parent, os.W_OK):
             raise PermissionError("its folder is read-only")
@@ -154,15 +154,26 @@ def checked(settings: RunSettings) -> RunSettings:
     return replace(settings, out=str(out), encoder=encoder)
 
 
+def check_free(settings: RunSettings) -> None:
+    if settings.is_listed and Path(settings.out).exists():
+        raise InputError(f"There is already an encoder called “{settings.name}”. Choose another name.")
+    if not settings.replaces and Path(settings.out).exists():
+        raise InputError(f"{settings.out} exists. Choose another name, or pass --force to replace it.")
+
+
 def _recipe(settings: RunSettings) -> str:
     name, encoder = settings.recipe, settings.encoder
-    if not name:
-        name = "tuned" if encoder in ARCHITECTURES else "adapt" if family_of(encoder) == "dinov2" else "finetune"
+    if not name and encoder in ARCHITECTURES:
+        name = "tuned"
+    if not (name := name or getattr(FAMILIES.get(family_of(encoder)), "recipe", "")):
+        raise InputError(f"{encoder} can't be trained. Start from {DEFAULT_ENCODER}, for example.")
     if name not in RECIPES:
         raise InputError(f"There is no recipe {name!r}. Choose from: {', '.join(RECIPES)}.")
-    if (start := RECIPES[name].starts_from) != "scratch":
-        if family_of(encoder) != start:
-            raise InputError(f"The recipe {name!r} starts from a {start} checkpoint, and {encoder} is not one.")
+    if start := RECIPES[name].starts_from:
+        if family_of(encoder) not in start:
+            raise InputError(
+                f"The recipe {name!r} starts from a {' or '.join(start)} checkpoint, and {encoder} is not one."
+            )
         if settings.layout is not None:
             raise InputError("A checkpoint's layout is fixed. A layout can be chosen only when training from scratch.")
     return name

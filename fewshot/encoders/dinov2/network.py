@@ -1,82 +1,83 @@
-"""Window tokens on DINOv2 as SetFeat's mappers: this project's extension of the paper.
+"""Window tokens on DINOv2 as mappers.
 
-A mapper's vector has two halves of equal length: what the window shows (its token), and its detail (the
+A mapper's vector has two parts of equal length: what the window shows (its token), and its detail (the
 mean of its patches in two middle blocks). Each is centred and whitened by a fixed map from the checkpoint.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable
+from typing import Self
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from fewshot.encoders.checkpoint import Card
 from fewshot.encoders.dinov2.adapter import Adapter
-from fewshot.encoders.dinov2.transformer import Patches, Transformer
-from fewshot.encoders.hub import pretrained_weights
-from fewshot.encoders.network import Network
+from fewshot.encoders.dinov2.transformer import PATCH, Patches, Transformer
+from fewshot.encoders.hub import HubFile, pretrained_weights
+from fewshot.encoders.network import Layer
+from fewshot.encoders.transformer import HEAD_DIM
+from fewshot.encoders.windows import Windowed, inside
+from fewshot.errors import check_choice, check_number
 from fewshot.progress import Progress
 
-_PLACES = ("Top left", "Top", "Top right", "Left", "Centre", "Right", "Bottom left", "Bottom", "Bottom right")
+MAX_SIZE = 518  # what it was trained up to
 
 
-class WindowMappers(Network):
-    inside: Tensor
-    token_centre: Tensor
-    token_map: Tensor
-    detail_centre: Tensor
-    detail_map: Tensor
+class Dinov2(Windowed):
+    reads_patches = True
 
-    def __init__(
-        self,
-        backbone: Sequence[str],
-        window: float,
-        detail_dim: int,
-        size: int,
-        progress: Progress | None = None,
-        adapter_rank: int = 0,
-    ) -> None:
-        super().__init__()
-        repository, revision = backbone
-        self.transformer = Transformer(pretrained_weights(repository, revision, progress), size)
-        width = self.transformer.width
-        self.adapter = Adapter(len(self.transformer.blocks), width, adapter_rank) if adapter_rank else None
-        self.dim = width + detail_dim
-        self.mapper_names = ["Whole image", *_PLACES]
-        starts = (0, (1 - window) / 2, 1 - window)
-        self.boxes = torch.tensor([(0, 0, 1, 1), *((x, y, x + window, y + window) for y in starts for x in starts)])
-        self.register_buffer("inside", self.transformer.inside(self.boxes), persistent=False)
-        for part, dim in (("token", width), ("detail", detail_dim)):
-            self.register_buffer(f"{part}_centre", torch.zeros(width))
-            self.register_buffer(f"{part}_map", torch.eye(width, dim))
+    def __init__(self, card: Card, progress: Progress | None = None) -> None:
+        shape, size = card.architecture, card.preprocessing["size"]
+        super().__init__(shape["window"])
+        check_number("size", size, PATCH, MAX_SIZE)
+        check_choice("remainder of size over a patch", size % PATCH, [0])
+        self.transformer = Transformer(pretrained_weights(self.downloads(card)[0], progress), size)
+        width, rank = self.transformer.width, shape.get("adapter_rank", 0)
+        check_number("detail_dim", shape["detail_dim"], 1, width, whole=True)
+        check_number("adapter_rank", rank, 0, 64, whole=True)
+        self.adapter = Adapter(len(self.transformer.blocks), width, rank) if rank else None
+        self.add_parts(width, shape["detail_dim"])
+
+    @classmethod
+    def from_card(cls, card: Card, progress: Progress | None = None) -> Self:
+        return cls(card, progress)
+
+    @classmethod
+    def downloads(cls, card: Card) -> list[HubFile]:
+        return [HubFile(*card.architecture["backbone"])]
+
+    def add_parts(self, width: int, detail_dim: int) -> None:
+        self.add_part("token", width, width, 0.5**0.5)
+        self.add_part("detail", width, detail_dim, 0.5**0.5)
 
     def trunk(self, pixels: Tensor) -> Patches:
         return self.transformer.patches(pixels)
 
-    def halves(self, patches: Patches, inside: Tensor, watch: list[Tensor] | None = None) -> tuple[Tensor, Tensor]:
-        """The windows' tokens and details as unit vectors, before the fixed maps."""
-        token = self.transformer.windows(patches, inside, self.adapter, watch)
-        detail = inside.to(token.dtype) @ patches.detail
-        return F.normalize(token.float(), dim=-1), F.normalize(detail.float(), dim=-1)
+    def read(self, state: Patches, boxes: Tensor, watch: list[Tensor] | None = None) -> Tensor:
+        cells = inside(boxes.to(state.detail.device), self.transformer.side)
+        token = self.transformer.windows(state, cells, self.adapter, watch)
+        detail = cells.to(token.dtype) @ state.detail
+        return torch.cat([F.normalize(part.float(), dim=-1) for part in (token, detail)], -1)
 
-    def read(self, patches: Patches, boxes: Tensor | None = None, watch: list[Tensor] | None = None) -> Tensor:
-        """The ten mappers' vectors, or one vector for each of `boxes`: [images, windows, dim]."""
-        inside = self.inside if boxes is None else self.transformer.inside(boxes.to(self.inside.device))
-        return self.join(*self.halves(patches, inside, watch))
+    def grid(self, state: Patches) -> Tensor:
+        return state.keys[-1].transpose(1, 2).flatten(2)
 
-    def join(self, token: Tensor, detail: Tensor) -> Tensor:
-        """The two halves through their maps, as one unit vector."""
-        token = F.normalize((token - self.token_centre) @ self.token_map, dim=-1)
-        detail = F.normalize((detail - self.detail_centre) @ self.detail_map, dim=-1)
-        return torch.cat([token, detail], -1) * 0.5**0.5
+    def patches(self, pixels: Tensor) -> Tensor:
+        return self.transformer.patches(pixels).detail
 
-    def forward(self, pixels: Tensor) -> Tensor:
-        return self.read(self.trunk(pixels))
+    def layers(self, pixels: Tensor) -> list[list[Layer]]:
+        return [[self.layer(self.trunk(pixels), self.sets)]] * len(self.boxes)
 
-    def attention(self, pixels: Tensor) -> list[Tensor]:
-        blocks: list[Tensor] = []
-        self.transformer.windows(self.trunk(pixels), self.inside, self.adapter, blocks)
-        shares = F.normalize(blocks[-1], p=1, dim=-1)
-        return list(shares.unflatten(-1, (self.transformer.side, -1)).unbind(1))
+    def layer(self, state: Patches, sets: Callable[[Patches], Tensor]) -> Layer:
+        """Every block's patch values, and the detail."""
+
+        def read(features: Tensor) -> Tensor:
+            *values, detail = features.flatten(2).chunk(len(state.values) + 1, 1)
+            return sets(Patches(state.keys, [one.unflatten(1, (-1, HEAD_DIM)).mT for one in values], detail.mT))
+
+        stacked = torch.cat([*(values.mT.flatten(1, 2) for values in state.values), state.detail.mT], 1)
+        return Layer(stacked.unflatten(2, (self.transformer.side, -1)), read)
 
     def prepare(self, dtype: torch.dtype, int8: bool = False) -> None:
         if int8:

@@ -4,7 +4,6 @@ A window token is a copy of the class token that attends to itself and to the pa
 that no other token sees. It reads like the class token of that crop, for the cost of one token.
 """
 
-import copy
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
@@ -12,11 +11,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fewshot.runtime.int8 import Int8Linear
-from fewshot.runtime.kernels import attend, linear
+from fewshot.encoders.transformer import Affine, Block, Frozen, squares
+from fewshot.runtime.kernels import attend
 
 PATCH = 14
-HEAD_DIM = 64
 DETAIL_BLOCKS = (7, 8)  # their patch tokens keep the strokes and textures that the last block sums away
 
 # By width, the blocks that int8 would spoil. Rounding in the first upsets plain backgrounds, and the base model's
@@ -30,62 +28,6 @@ class Patches(NamedTuple):
     keys: list[Tensor]
     values: list[Tensor]
     detail: Tensor  # [images, patches, width]
-
-
-class Frozen(nn.Module):
-    """Holds pretrained tensors as buffers that move with the module but stay out of checkpoints."""
-
-    def keep(self, **tensors: Tensor) -> None:
-        for name, tensor in tensors.items():
-            self.register_buffer(name, tensor, persistent=False)
-
-
-class Affine(Frozen):
-    weight: Tensor
-    bias: Tensor
-
-    def __init__(self, weights: Mapping[str, Tensor], prefix: str, scale: Tensor | None = None) -> None:
-        super().__init__()
-        weight, bias = weights[f"{prefix}.weight"], weights[f"{prefix}.bias"]
-        if scale is not None:
-            weight, bias = weight * scale[:, None], bias * scale
-        self.keep(weight=weight, bias=bias)
-
-    def forward(self, x: Tensor, gelu: bool = False) -> Tensor:
-        if self.weight.ndim == 1:
-            return F.layer_norm(x, self.weight.shape, self.weight, self.bias, 1e-6)
-        return linear(x, self.weight.flatten(1), self.bias, gelu)
-
-
-class Block(nn.Module):
-    """Attention's scale and the layer scales are folded into the weights."""
-
-    def __init__(self, weights: Mapping[str, Tensor], prefix: str) -> None:
-        super().__init__()
-        width = len(weights[f"{prefix}.ls1.gamma"])
-        query_scale = torch.tensor([HEAD_DIM**-0.5, 1, 1]).repeat_interleave(width)
-        self.norm1 = Affine(weights, f"{prefix}.norm1")
-        self.qkv = Affine(weights, f"{prefix}.attn.qkv", query_scale)
-        self.proj = Affine(weights, f"{prefix}.attn.proj", weights[f"{prefix}.ls1.gamma"])
-        self.norm2 = Affine(weights, f"{prefix}.norm2")
-        self.fc1 = Affine(weights, f"{prefix}.mlp.fc1")
-        self.fc2 = Affine(weights, f"{prefix}.mlp.fc2", weights[f"{prefix}.ls2.gamma"])
-
-    def in_int8(self) -> "Block":
-        other = copy.copy(self)
-        linear = {name: getattr(self, name) for name in ("qkv", "proj", "fc1", "fc2")}
-        other._modules = self._modules | {name: Int8Linear(one.weight, one.bias) for name, one in linear.items()}
-        return other
-
-    def project(self, tokens: Tensor) -> tuple[Tensor, ...]:
-        """Queries, keys and values, each [images, heads, tokens, 64]."""
-        return (
-            self.qkv(self.norm1(tokens)).unflatten(-1, (3, -1, HEAD_DIM)).permute(2, 0, 3, 1, 4).contiguous().unbind()
-        )
-
-    def finish(self, tokens: Tensor, attended: Tensor) -> Tensor:
-        tokens = tokens + self.proj(attended.transpose(1, 2).flatten(2))
-        return tokens + self.fc2(self.fc1(self.norm2(tokens), gelu=True))
 
 
 class Transformer(Frozen):
@@ -115,8 +57,7 @@ class Transformer(Frozen):
         self._quick_blocks = [one if index in exact else one.in_int8() for index, one in enumerate(self._blocks())]
 
     def patches(self, pixels: Tensor) -> Patches:
-        squares = pixels.unflatten(3, (-1, PATCH)).unflatten(2, (-1, PATCH)).permute(0, 2, 4, 1, 3, 5)
-        tokens = self.embed(squares.flatten(3).flatten(1, 2)) + self.positions
+        tokens = self.embed(squares(pixels, PATCH)) + self.positions
         tokens = torch.cat([self.start.expand(tokens.shape[0], -1, -1), tokens], 1)
         all_keys, all_values, details = [], [], []
         for index, block in enumerate(self._blocks() if pixels.requires_grad else self._quick_blocks):
@@ -128,13 +69,6 @@ class Transformer(Frozen):
             if index in DETAIL_BLOCKS:
                 details.append(self.norm(tokens[:, 1:]))
         return Patches(all_keys, all_values, details[0] + details[1])
-
-    def inside(self, boxes: Tensor) -> Tensor:
-        """Which patches have their centre in each box: [boxes, patches]. A box gets at least one."""
-        centres = (torch.arange(self.side, device=boxes.device) + 0.5) / self.side
-        middle, half = (boxes[:, :2] + boxes[:, 2:]) / 2, (boxes[:, 2:] - boxes[:, :2]) / 2
-        near = (centres - middle[..., None]).abs() <= half.clamp(min=0.501 / self.side)[..., None]
-        return (near[:, 1, :, None] & near[:, 0, None, :]).flatten(1)
 
     def windows(
         self,

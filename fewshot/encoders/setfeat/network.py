@@ -4,20 +4,25 @@ A network with no mappers is a single-vector baseline: the mean over the last bl
 """
 
 from collections.abc import Sequence
-from typing import Any
+from itertools import groupby
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 
 from fewshot.encoders.checkpoint import Card, preprocessing
-from fewshot.encoders.network import Network
+from fewshot.encoders.network import Layer, Network
 from fewshot.encoders.setfeat.blocks import Foldable, PlainBlock, ResidualBlock
 from fewshot.encoders.setfeat.mappers import ConvMappers, LinearMappers, Mappers
-from fewshot.errors import InputError
+from fewshot.errors import InputError, check_choice, check_number
+from fewshot.progress import Progress
+from fewshot.runtime.devices import image_layout
 from fewshot.runtime.int8 import Int8Conv
 
 PAPER_LAYOUT = (1, 2, 3, 4)
 MAX_MAPPERS = 64
+MAX_CHANNELS = 640
+MAX_SIZE = 256  # attention grows with its fourth power
 
 # name: channels, block, mapper
 ARCHITECTURES = {
@@ -46,6 +51,8 @@ def new_card(name: str, layout: Sequence[int] | None = None) -> Card:
 
 
 class SetFeat(Network):
+    technique = "integrated-gradients"
+
     def __init__(self, channels: Sequence[int], block: str, mapper: str | None, layout: Sequence[int]) -> None:
         super().__init__()
         self.dim = channels[-1]
@@ -61,10 +68,23 @@ class SetFeat(Network):
         self.mapper_blocks = [b for b, count in enumerate(layout) for _ in range(count)] or [len(channels) - 1]
         names = [f"Block {b + 1}, mapper {m + 1}" for b, count in enumerate(layout) for m in range(count)]
         self.mapper_names = names or ["Whole image"]
+        blocks = [[*row] for _, row in groupby(range(len(self.mapper_names)), self.mapper_blocks.__getitem__)]
+        self.mapper_rows = [row[start : start + 4] for row in blocks for start in range(0, len(row), 4)]
+        self.prefers_int8 = block == "residual"  # its rounding pays only for large convolutions
+
+    @classmethod
+    def from_card(cls, card: Card, progress: Progress | None = None) -> Self:
+        channels, layout = card.architecture["channels"], card.architecture["layout"]
+        check_number("size", card.preprocessing["size"], 16, MAX_SIZE)
+        check_choice("number of blocks", (len(channels), len(layout)), [(4, 4)])
+        for width, count in zip(channels, layout, strict=True):
+            check_number("A block's width", width, 1, MAX_CHANNELS, whole=True)
+            check_number("The number of mappers", count and sum(map(abs, layout)), 0, MAX_MAPPERS, whole=True)
+        return cls(channels, card.architecture["block"], card.architecture["mapper"], layout)
 
     def trunk(self, pixels: Tensor) -> list[Tensor]:
         """Each block's output, as far as the last one that is read."""
-        maps = [pixels.contiguous(memory_format=torch.channels_last)]
+        maps = [pixels.contiguous(memory_format=image_layout(pixels.device))]
         for block in list(self.blocks)[: self.mapper_blocks[-1] + 1]:
             maps.append(block(maps[-1]))
         return maps[1:]
@@ -74,8 +94,17 @@ class SetFeat(Network):
             return maps[-1].mean((2, 3))[:, None]
         return torch.cat([mappers(maps[int(b)]) for b, mappers in self.mappers.items()], 1)
 
-    def forward(self, pixels: Tensor) -> Tensor:
+    def backbone(self, pixels: Tensor) -> Tensor:
         return self.read(self.trunk(pixels))
+
+    def layers(self, pixels: Tensor) -> list[list[Layer]]:
+        maps = self.trunk(pixels)
+
+        def layer(block: int) -> Layer:
+            return Layer(maps[block].clone(), lambda changed: self.read([*maps[:block], changed, *maps[block + 1 :]]))
+
+        layers = {block: layer(block) for block in set(self.mapper_blocks)}
+        return [[layers[block]] for block in self.mapper_blocks]
 
     def attention(self, pixels: Tensor) -> list[Tensor]:
         maps = self.trunk(pixels)
@@ -93,4 +122,4 @@ class SetFeat(Network):
             for name, conv in block.named_children():
                 if isinstance(conv, nn.Conv2d) and conv.kernel_size == (3, 3) and conv.in_channels > 3:
                     setattr(block, name, Int8Conv(conv))
-        self.to(dtype).to(memory_format=torch.channels_last)
+        self.to(dtype)

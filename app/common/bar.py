@@ -1,0 +1,66 @@
+"""The bar at the bottom of the window: messages and Undo stay in sight, however far the page is scrolled."""
+
+import streamlit as st
+
+from common import state
+from common.text import plain
+from fewshot.tasks import store as task_store
+from fewshot.tasks.history import History
+
+_SHOWN_NOTES = 200
+_SHOWN_STEPS = 30
+
+
+def show() -> None:
+    notes, history = st.session_state.get("notes"), state.task().history
+    if not notes and not history.steps():
+        return
+    with st.bottom, st.container(gap="xxsmall", key="bar"):
+        if notes:
+            _notes(notes)
+        if history.steps():
+            _history(history)
+
+
+def _notes(notes: list[str]) -> None:
+    lines = [plain(line) for line in notes[:_SHOWN_NOTES]]
+    lines += [f"… and {len(notes) - len(lines):,} more."] * (len(notes) > len(lines))
+    with st.container(horizontal=True, key="notes_box", wrap=False, vertical_alignment="center"):
+        with st.container(height=140 if len(lines) > 4 else "content", border=False):
+            st.warning("  \n".join(lines), icon=":material/warning:")
+        st.button("Dismiss", on_click=notes.clear, type="tertiary")
+
+
+def _history(history: History) -> None:
+    with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+        for label, way, steps in (("Undo", task_store.undo, history.past), ("Redo", task_store.redo, history.future)):
+            step = steps[-1].id if steps else ""
+            icon = f":material/{label.lower()}:"
+            st.button(
+                label,
+                key=f"{label}_{step}",
+                icon=icon,
+                size="small",
+                disabled=not steps,
+                on_click=state.travel,
+                args=(way, step),
+            )
+        with st.popover("History", type="tertiary", size="small", key="history", on_change="rerun"):
+            if st.session_state.get("history"):
+                _steps(history)
+        last = history.past[-1].what if history.past else "Everything is undone."
+        st.caption(plain(last), wrap=False)
+
+
+def _steps(history: History) -> None:
+    st.caption("Click a change to undo it and all after it.")
+    for step in reversed(history.past[-_SHOWN_STEPS:]):
+        st.button(
+            plain(step.what),
+            key=f"back_{step.id}",
+            type="tertiary",
+            on_click=state.travel,
+            args=(task_store.undo, step.id),
+        )
+    about = "Photos that you removed are kept while their removal can be undone. This erases them."
+    st.button("Forget the history", help=about, on_click=state.travel, args=(task_store.forget_history,))

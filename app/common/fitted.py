@@ -1,0 +1,89 @@
+"""The current task's classifier, answers and pile, each made again only when what it depends on has changed."""
+
+from typing import TYPE_CHECKING
+
+import streamlit as st
+
+from common import encoders, state, work
+from fewshot.classifier.answers import Answer
+from fewshot.classifier.report import Outcome, task_outcomes
+from fewshot.errors import InputError
+from fewshot.progress import counted
+
+if TYPE_CHECKING:
+    from fewshot.classifier.model import Model
+    from fewshot.pile.pile import Pile
+
+
+def usable_classes() -> list[str]:
+    return state.task().usable_classes(encoders.current().network.reads_text) if state.task().classes else []
+
+
+def can_classify() -> bool:
+    """One class is a task if its examples were given as such, and not if it is the first that was named in a pile."""
+    task = state.task()
+    return len(usable_classes()) > 1 or (len(task.filled_classes()) == 1 and bool(task.given_examples()))
+
+
+def classifier(metric: str | None = None, one_class: bool = False) -> "Model":
+    """Fitted to the task's examples, in their order, with its metric or another. Stops the page if too few."""
+    task = state.task()
+    if not (one_class and can_classify()) and len(task.filled_classes()) < 2:
+        st.info("This needs examples of at least two classes.", icon=":material/info:")
+        st.page_link("classify/page.py", label="Add them on the Classify page", icon=":material/arrow_forward:")
+        st.stop()
+    encoder, metric = encoders.current(), metric or task.settings.metric
+
+    def fit() -> "Model":
+        from fewshot.classifier.model import Model
+
+        with work.progress_bar("Reading the examples") as progress:
+            return Model.from_task(task, encoder, progress, metric=metric)
+
+    examples = [(item.photo.key, item.photo.name, item.label) for item in (*task.examples, *task.strangers)]
+    return work.remember(f"classifier_{metric}", (encoder, task.settings, examples, task.described()), fit)
+
+
+def answers(model: "Model") -> list[Answer | InputError]:
+    """One for each of the task's queries, in their order."""
+    photos = [item.photo for item in state.task().queries]
+
+    def classify() -> list[Answer | InputError]:
+        with work.progress_bar("Classifying") as progress:
+            return list(model.answers(photos, progress))
+
+    return work.remember("answers", (model, [(photo.key, photo.name) for photo in photos]), classify)
+
+
+def outcomes() -> "tuple[Model | None, list[Outcome]]":
+    """What the model and the user say of each query. There is no model while there is nothing to classify by."""
+    task, model = state.task(), classifier(one_class=True) if can_classify() else None
+    return model, task_outcomes(task, answers(model) if model else [None] * len(task.queries))
+
+
+def _pile_key() -> object:
+    task = state.task()
+    return task.settings.encoder, [(item.photo.key, item.photo.name) for item in task.queries]
+
+
+def has_pile() -> bool:
+    return work.is_remembered("pile_photos", _pile_key())
+
+
+def pile() -> "tuple[Pile, list[int]]":
+    """Of the queries that can be read, with the task's answers; and each one's index among all the queries."""
+    task, encoder = state.task(), encoders.current()
+
+    def make() -> "tuple[Pile, list[int]]":
+        from fewshot.pile.pile import Pile
+
+        photos = [item.photo for item in task.queries]
+        with work.progress_bar("Looking at the photos") as progress:
+            results = enumerate(counted(encoder.stream(photos), len(photos), progress))
+            rows = [row for row, result in results if not isinstance(result, InputError)]
+        return Pile([photos[row] for row in rows], encoder), rows
+
+    made, rows = work.remember("pile", (encoder, key := _pile_key()), make)
+    work.remember("pile_photos", key, bool)
+    made.follow(task)
+    return made, rows

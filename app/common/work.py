@@ -1,0 +1,44 @@
+"""Long work on a page: its progress bar, and remembering its result."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import streamlit as st
+
+from fewshot.progress import Progress
+
+T = TypeVar("T")
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Progress]:
+    """Yields a function to call with (done, total). The bar appears only if the work takes a while."""
+    slot, shown = st.empty(), time.monotonic()
+
+    def update(done: int, total: int) -> None:
+        nonlocal shown
+        if total and time.monotonic() - shown > 0.3:
+            slot.progress(done / total, f"{label}: {done:,} of {total:,}")
+            shown = time.monotonic()
+
+    yield update
+    slot.empty()
+
+
+def remember(name: str, key: object, make: Callable[[], T]) -> T:
+    """This browser's last result under `name`, made again when `key` changes."""
+    held = st.session_state.get(f"remembered_{name}")
+    if held is None or held[0] != key:
+        held = st.session_state[f"remembered_{name}"] = key, make()
+    return held[1]
+
+
+def is_remembered(name: str, key: object) -> bool:
+    return st.session_state.get(f"remembered_{name}", (None,))[0] == key
+
+
+def kept(key: str) -> dict[str, Any]:
+    """For a widget whose value must outlast a page switch and a refresh. It is held in the page's address."""
+    return {"key": key, "bind": "query-params", "persist_state": "session"}

@@ -1,0 +1,82 @@
+"""The same classifier on Ray Data, loaded once in each worker. The workers must see the photos at the same paths."""
+
+import logging
+import os
+import pickle
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import torch
+
+from fewshot.classifier.answers import Answer
+from fewshot.classifier.model import Model
+from fewshot.errors import FewshotError, InputError
+from fewshot.photos.sources import Photo
+from fewshot.runtime.workers import batched
+
+_BLOCK = 32  # photos in a piece of work
+_WORKER_CORES = 4  # at most
+_PRIVATE = {"RAY_USAGE_STATS_ENABLED": "0"}
+_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # on any system, this keeps Ray's own address at 127.0.0.1
+
+
+class _Worker:
+    def __init__(self, classifier: bytes, folder: str, cores: int) -> None:
+        torch.set_num_threads(cores)
+        with suppress(OSError):  # relative paths are then named as missing, one by one
+            os.chdir(folder)
+        with tempfile.TemporaryDirectory() as scratch:
+            (path := Path(scratch) / "classifier").write_bytes(classifier)
+            self.model = Model.load(path)
+
+    def __call__(self, row: Mapping[str, bytes]) -> dict[str, bytes]:
+        photos = pickle.loads(row["photos"])
+        return {"photos": row["photos"], "answers": pickle.dumps(list(self.model.answers(photos)))}
+
+
+def on_ray(model: Model, photos: Iterable[Photo], address: str) -> Iterator[tuple[Photo, Answer | InputError]]:
+    """Each photo with its answer, in order. `address` is a cluster's, or "local" for one that lasts this long."""
+    os.environ.update(_PRIVATE | (_LOOPBACK if address == "local" else {}))
+    try:
+        import ray.data
+    except ImportError as error:
+        raise FewshotError("--ray needs one more package: pip install 'ray[data]'") from error
+
+    if not (blocks := [{"photos": pickle.dumps(block)} for block in batched(photos, _BLOCK)]):
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        model.save(path := Path(scratch) / "classifier")
+        classifier = path.read_bytes()
+    local = {"include_dashboard": False, "_node_ip_address": "127.0.0.1"} if address == "local" else {}
+    try:
+        ray.init(address, logging_level="ERROR", log_to_driver=False, **local)
+    except (ConnectionError, ValueError) as error:
+        raise FewshotError(f"There is no Ray cluster at {address} ({str(error).partition(chr(10))[0]}).") from error
+    try:
+        context = ray.data.DataContext.get_current()
+        context.execution_options.preserve_order, context.enable_progress_bars = True, False
+        logging.getLogger("ray.data").setLevel(logging.ERROR)
+        workers, needs = plan_workers([node["Resources"] for node in ray.nodes() if node["Alive"]])
+        dataset = ray.data.from_items(blocks, override_num_blocks=len(blocks)).map(
+            _Worker,
+            fn_constructor_args=(classifier, str(Path.cwd()), needs["num_cpus"]),
+            compute=ray.data.ActorPoolStrategy(size=min(workers, len(blocks))),
+            **needs,
+        )
+        for row in dataset.iter_rows():
+            yield from zip(pickle.loads(row["photos"]), pickle.loads(row["answers"]), strict=True)
+    except ray.exceptions.RayError as error:
+        raise FewshotError(f"The Ray job failed: {str(error).strip().splitlines()[-1]}") from error
+    finally:
+        ray.shutdown()
+
+
+def plan_workers(nodes: Sequence[Mapping[str, float]]) -> tuple[int, dict[str, int]]:
+    """How many workers, and what each takes: one for each GPU or, where there is none, for each few cores."""
+    if gpus := sum(int(node.get("GPU", 0)) for node in nodes):
+        return gpus, {"num_cpus": 1, "num_gpus": 1}
+    sizes = [int(node["CPU"]) for node in nodes if node.get("CPU", 0) >= 1] or [1]
+    cores = min(_WORKER_CORES, *sizes)
+    return sum(size // cores for size in sizes), {"num_cpus": cores}

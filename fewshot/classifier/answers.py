@@ -1,0 +1,39 @@
+"""What the classifier says of one image, and how that is scored. Loads no torch."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from fewshot.errors import InputError
+
+NONE_OF_THESE = "None of these"
+
+
+@dataclass(frozen=True)
+class Answer:
+    name: str
+    label: Any  # the closest class, even where the image is not known
+    confidence: float
+    known: bool  # False where the answer is "none of these"
+    runners_up: list[tuple[Any, float]]
+    closest: int | None  # the index of the most similar example of that class, if it has any
+    score: float = 0.0  # as `score_samples` gives it
+    calibrated: bool = True  # if not, `confidence` orders the answers but is no chance of being right
+
+    @property
+    def shown(self) -> Any:
+        """As a page reads."""
+        return self.label if self.known else NONE_OF_THESE
+
+    def is_right(self, truth: Any, classes: Collection[Any]) -> bool:
+        """A refusal is right for a photo of none of the classes, and wrong for any other."""
+        return self.known and self.label == truth if truth in classes else not self.known
+
+
+def tally(
+    answers: Iterable[Answer | InputError | None], truths: Iterable[Any], classes: Collection[Any]
+) -> tuple[int, int]:
+    """How many are right, and of how many whose true class is known."""
+    pairs = zip(answers, truths, strict=True)
+    marks = [one.is_right(truth, classes) for one, truth in pairs if truth is not None and isinstance(one, Answer)]
+    return sum(marks), len(marks)

@@ -1,0 +1,95 @@
+"""The same ten windows through DINOv2 and SigLIP 2. A mapper's vector is DINOv2's token, SigLIP's, and the detail."""
+
+import threading
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from fewshot.encoders.checkpoint import Card
+from fewshot.encoders.dinov2.network import Dinov2
+from fewshot.encoders.dinov2.transformer import Patches
+from fewshot.encoders.hub import HubFile, fetch, pretrained_weights
+from fewshot.encoders.network import Layer
+from fewshot.encoders.siglip2.towers import PATCH, ImageTower, Pooled, TextTower
+from fewshot.encoders.transformer import HEAD_DIM
+from fewshot.encoders.windows import inside
+from fewshot.errors import check_choice
+from fewshot.progress import Progress
+from fewshot.runtime.kernels import linear
+from fewshot.runtime.workers import PerProcess
+
+_GAIN = 1.2  # of SigLIP's part, where the token's is 1; chosen on validation classes
+
+
+_LOADING = PerProcess(threading.Lock)
+
+State = tuple[Patches, Pooled]
+
+
+class Dinov2Siglip2(Dinov2):
+    reads_text = True
+
+    def __init__(self, card: Card, progress: Progress | None = None) -> None:
+        self._files = self.downloads(card)
+        tower = ImageTower(pretrained_weights(self._files[1], progress, "vision_model."))
+        check_choice("size", card.preprocessing["size"], [tower.side * PATCH])
+        fetch(self._files[2], progress)  # now, so that names work without a network later
+        self._width = tower.width
+        super().__init__(card, progress)
+        self.tower = tower
+        self._mean, self._std = (torch.tensor(card.preprocessing[key]).view(3, 1, 1) for key in ("mean", "std"))
+        self._text: list[TextTower] = []  # in a list, so that it is no part of the network's state
+
+    @classmethod
+    def downloads(cls, card: Card) -> list[HubFile]:
+        source = card.architecture["siglip"]
+        return [*super().downloads(card), HubFile(*source), HubFile(source[0], source[1], "tokenizer.model")]
+
+    def add_parts(self, width: int, detail_dim: int) -> None:
+        unit = (2 + _GAIN**2) ** -0.5
+        self.add_part("token", width, width, unit)
+        self.add_part("meaning", self._width, self._width, unit * _GAIN)
+        self.add_part("detail", width, detail_dim, unit)
+
+    def trunk(self, pixels: Tensor) -> State:  # type: ignore[override]
+        plain = pixels.float() * self._std.to(pixels.device) + self._mean.to(pixels.device)
+        return super().trunk(pixels), self.tower((2 * plain - 1).to(pixels.dtype))
+
+    def read(self, state: State, boxes: Tensor, watch: list[Tensor] | None = None) -> Tensor:  # type: ignore[override]
+        token, detail = super().read(state[0], boxes, watch).chunk(2, -1)
+        meaning = self.tower.windows(state[1], inside(boxes.to(token.device), self.tower.side))
+        return torch.cat([token, F.normalize(meaning.float(), dim=-1), detail], -1)
+
+    def grid(self, state: State) -> Tensor:  # type: ignore[override]
+        return super().grid(state[0])
+
+    def layers(self, pixels: Tensor) -> list[list[Layer]]:
+        patches, pooled = self.trunk(pixels)
+
+        def read(features: Tensor) -> Tensor:
+            return self.sets((patches, pooled._replace(values=features.flatten(2).unflatten(1, (-1, HEAD_DIM)).mT)))
+
+        second = Layer(pooled.values.mT.flatten(1, 2).unflatten(2, (self.tower.side, -1)), read)
+        return [[self.layer(patches, lambda changed: self.sets((changed, pooled))), second]] * len(self.boxes)
+
+    def text(self, sentence: str) -> Tensor:
+        with _LOADING():
+            if not self._text:
+                self._text.append(TextTower(*self._files[1:]).to(self.tower.positions))
+        return self._text[0](sentence)
+
+    def meaning(self, vectors: Tensor) -> Tensor:
+        """Undoes the head. SigLIP's vector had length 1, which gives back the length that the head took away."""
+        centre, away = self._centre, linear(vectors[..., self.parts["meaning"]], self._unmap)
+        away = F.normalize(away, dim=-1)
+        along = (away * centre).sum(-1, keepdim=True)
+        return centre + away * ((along.square() + 1 - centre.square().sum()).sqrt() - along)
+
+    def prepare(self, dtype: torch.dtype, int8: bool = False) -> None:
+        super().prepare(dtype, int8)
+        if int8:
+            self.tower.quantise()
+        self.tower.to(dtype)
+        self._centre = self.get_buffer("meaning_centre").clone()
+        self._unmap = self.get_buffer("meaning_map").inverse().T.contiguous()

@@ -1,0 +1,1 @@
+"""The HTTP service. It stores nothing, and never fetches a URL or reads a path for a client."""

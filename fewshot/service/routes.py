@@ -1,0 +1,104 @@
+"""The service's routes, and what OpenAPI says of them."""
+
+import asyncio
+from collections.abc import Collection
+from importlib.metadata import version
+from pathlib import Path
+from typing import cast
+
+from fastapi import FastAPI, HTTPException, Request
+from fastapi.responses import HTMLResponse
+from pydantic import BaseModel
+from python_multipart.exceptions import FormParserError
+from starlette.datastructures import UploadFile
+from starlette.formparsers import MultiPartException, MultiPartParser
+from starlette.requests import ClientDisconnect
+
+from fewshot.classifier.model import Model
+from fewshot.classifier.report import answer_record
+from fewshot.data.names import printable
+from fewshot.errors import InputError
+from fewshot.photos.sources import Photo, as_photo
+from fewshot.service.batcher import Batcher
+from fewshot.service.guard import LOOPBACK, MAX_BODY_BYTES, Guard
+
+MAX_FILES = 1000  # in a request
+
+_FILES = {"type": "array", "items": {"type": "string", "format": "binary"}, "minItems": 1, "maxItems": MAX_FILES}
+_FORM = {"type": "object", "properties": {"files": _FILES}, "required": ["files"]}
+_REFUSALS = {
+    400: "The request is not multipart with parts named files, or its host is not allowed.",
+    401: "The token is missing or wrong.",
+    411: "There is no Content-Length.",
+    413: "The body is too large.",
+    503: "The queue is full.",
+}
+
+
+class Row(BaseModel):
+    """The columns of `fewshot classify`. A file that can't be read has only `file` and `error`."""
+
+    file: str
+    label: str | int | float | bool | None = None
+    confidence: float | None = None
+    known: bool | None = None
+    runner_up: str | int | float | bool | None = None
+    runner_up_confidence: float | None = None
+    closest_example: str | None = None
+    answer: str | int | float | bool | None = None
+    labelled_by: str | None = None
+    score: float | None = None
+    error: str | None = None
+
+
+class _InMemory(MultiPartParser):
+    spool_max_size = MAX_BODY_BYTES  # so that no upload touches the disk
+
+
+def make_service(model: Model, hosts: Collection[str] = LOOPBACK, token: str | None = None) -> FastAPI:
+    service = FastAPI(title="Fewshot Explorer", version=version("fewshot"), docs_url=None, redoc_url=None)
+    service.add_middleware(Guard, hosts=hosts, token=token)
+    batcher, examples = Batcher(model), [Path(name).name for name in model.example_names_]
+
+    @service.get("/health", summary="200 once it can answer")
+    async def health() -> dict[str, str]:
+        return {"status": "ok"}
+
+    @service.get("/docs", include_in_schema=False)
+    async def docs() -> HTMLResponse:
+        return HTMLResponse(Path(__file__).with_name("docs.html").read_text(encoding="utf-8"))
+
+    @service.post(
+        "/classify",
+        summary="A row for each file, in order",
+        response_model_exclude_unset=True,
+        responses={status: {"description": text} for status, text in _REFUSALS.items()},
+        openapi_extra={"requestBody": {"required": True, "content": {"multipart/form-data": {"schema": _FORM}}}},
+    )
+    async def classify(request: Request) -> list[Row]:
+        photos = await _photos(request)
+        answers = await asyncio.gather(*(asyncio.wrap_future(batcher.ask(photo)) for photo in photos))
+        return [
+            Row(file=photo.name, error=str(one)) if isinstance(one, InputError) else Row(**answer_record(one, examples))
+            for photo, one in zip(photos, answers, strict=True)
+        ]
+
+    return service
+
+
+async def _photos(request: Request) -> list[Photo]:
+    if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+        raise HTTPException(400, "Send multipart/form-data, as with: curl -F files=@photo.jpg")
+    try:
+        form = await _InMemory(request.headers, request.stream(), max_files=MAX_FILES).parse()
+    except (MultiPartException, FormParserError, ClientDisconnect) as error:
+        raise HTTPException(400, f"The body can't be read: {printable(str(error))}") from error
+    try:
+        parts = form.getlist("files")
+        if not parts or not all(isinstance(part, UploadFile) for part in parts):
+            raise HTTPException(400, "Send one or more files in parts named files, as with: curl -F files=@photo.jpg")
+        return [
+            as_photo(part.file.read(), printable(part.filename or "image")) for part in cast(list[UploadFile], parts)
+        ]
+    finally:
+        await form.close()
