@@ -1,6 +1,7 @@
 """Fewshot Explorer: streamlit run app/main.py"""
 
 import warnings
+from pathlib import Path
 
 import streamlit as st
 
@@ -17,10 +18,12 @@ page = st.navigation(
         st.Page("saliency/page.py", title="Saliency", icon=":material/blur_on:", url_path="saliency"),
         st.Page("map/page.py", title="Map", icon=":material/scatter_plot:", url_path="map"),
         st.Page("episodes/page.py", title="Episodes", icon=":material/fact_check:", url_path="episodes"),
+        st.Page("papers/page.py", title="Papers", icon=":material/menu_book:", url_path="papers"),
         st.Page("train/page.py", title="Train", icon=":material/model_training:", url_path="train"),
     ],
     position="top",
 )
+st.html(Path(__file__).with_name("common") / "layout.css")
 try:
     sidebar.show()
     st.session_state["banner"] = st.container()

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from benchmarks.common import OTHER_DOMAINS, SUITE, header, row
 from benchmarks.sets import DataSet, load_sets, parser_for_sets
-from fewshot.classifier.naming import sentence
+from fewshot.encoders.sentences import sentence
 
 COLUMNS = (
     "Baseline",

@@ -54,12 +54,12 @@ class Server:
 
 
 @contextmanager
-def chromium() -> Iterator[Browser]:
+def chromium(*more_flags: str) -> Iterator[Browser]:
     """CHROMIUM, the one on the PATH, or Playwright's own. Its camera is a test pattern."""
     path = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
     flags = ["--disable-background-networking", "--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"]
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=flags)
+        yield playwright.chromium.launch(executable_path=path, args=[*flags, *more_flags])
 
 
 def settle(page: Page) -> None:
@@ -74,13 +74,15 @@ def upload(page: Page, key: str, files: Any) -> None:
     if isinstance(files, dict):
         files = [{"name": name, "mimeType": "application/octet-stream", "buffer": data} for name, data in files.items()]
     settle(page)
-    page.locator(f".st-key-{key}_upload input[type=file]").set_input_files(files)
+    page.locator(f"[class*='st-key-{key}_slot_']:visible input[type=file]").set_input_files(files)
 
 
 def choose(page: Page, label: str, option: str) -> None:
     """Pick from a select box."""
     settle(page)
     box = page.get_by_role("combobox", name=label)
+    if label in ("Encoder", "Metric", "Learning") and not box.is_visible():
+        page.get_by_text("Encoders and metrics").click()
     box.click()
     box.fill(option)
     page.get_by_role("option", name=option, exact=True).click()

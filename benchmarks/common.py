@@ -16,6 +16,9 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
+from fewshot.encoders.checkpoint import Checkpoint
+from fewshot.encoders.loading import head_path
+from fewshot.encoders.registry import ENCODERS, checkpoint_path
 from fewshot.photos.sources import Photo, as_photo
 from fewshot.storage.cache import FEATURES, cache_key
 
@@ -145,3 +148,12 @@ class Peak:
             while True:
                 self.gigabytes = max(self.gigabytes, self.now())
                 time.sleep(0.02)
+
+
+def ship(name: str, checkpoint: Checkpoint) -> None:
+    """Write an encoder's file or, for a shipped SetFeat encoder, only the small one beside it."""
+    if name in ENCODERS and checkpoint.card.architecture["family"] == "setfeat":
+        fitted = {key: value for key, value in checkpoint.weights.items() if key.startswith("centring.")}
+        Checkpoint(checkpoint.card, fitted).save(head_path(name))
+    else:
+        checkpoint.save(checkpoint_path(name))

@@ -2,7 +2,7 @@
 
 import fewshot
 from benchmarks.common import arguments, header, row
-from benchmarks.train_from_scratch import ENCODERS
+from fewshot.encoders.registry import ENCODERS
 from fewshot.evaluation.plan import Plan, usable
 from fewshot.evaluation.run import Episodes, evaluate
 from fewshot.matching.names import METRICS

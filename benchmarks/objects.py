@@ -1,21 +1,24 @@
-"""The simplex method: its errors on two-object photos and on the suite, its boxes, and its count of objects."""
+"""Finding objects in real scenes, and the errors on photos of two things."""
 
 import json
+from collections import defaultdict
 from pathlib import Path
 
 import torch
 from torch import Tensor
 from torchvision.ops import box_iou
 
-from benchmarks.common import SUITE, arguments, baseline_accuracies, header, load_part, mean_and_interval, row
+from benchmarks.common import arguments, baseline_accuracies, header, load_part, mean_and_interval, row
+from benchmarks.sets import DataSet
 from fewshot import crop, load_encoder
 from fewshot.encoders.encoder import Encoder
+from fewshot.encoders.registry import DEFAULT_ENCODER
 from fewshot.evaluation.drawing import draw_episodes
 from fewshot.evaluation.scoring import episode_accuracies
 from fewshot.methods import make_method
 from fewshot.photos.sources import Photo
-from fewshot.simplex.objects import FoundObject, find_objects, stream_scenes
-from fewshot.simplex.settings import SimplexSettings
+from fewshot.simplex.candidates import Candidates
+from fewshot.simplex.objects import FoundObject, find_objects
 
 
 def meant(encoder: Encoder, photo: Photo) -> FoundObject:
@@ -52,36 +55,46 @@ def pairs(encoder: Encoder, data: Path, part: str, episodes: int) -> None:
 
 
 def scenes(encoder: Encoder, data: Path) -> None:
-    labelled = json.loads((data / "scenes" / "boxes.json").read_text())
-    header("`scenes`: mean best IoU per labelled object", "All photos", "The half not tuned on")
-    for name, part, k in (("nearest crop", "crop", None), ("box", "box", None), ("box, K = 3 by hand", "box", 3)):
-        best = []
-        for file, boxes in labelled.items():
-            found = [getattr(one, part) for one in find_objects(encoder, data / "scenes" / file, k=k)]
-            best.append(box_iou(torch.tensor(boxes), torch.tensor(found)).amax(1))
-        row(name, f"{torch.cat(best).mean():.3f}", f"{torch.cat(best[1::2]).mean():.3f}")
+    labelled, names = (json.loads((data / "scenes" / f"{name}.json").read_text()) for name in ("boxes", "names"))
+    found: dict[str, list[Tensor]] = defaultdict(list)
+    for file, boxes in labelled.items():
+        truth, offered = torch.tensor(boxes), Candidates(encoder, path := data / "scenes" / file)
+        for way, given in (
+            ("the simplex's boxes", [one.box for one in find_objects(encoder, path)]),
+            ("six candidates", offered.best()),
+        ):
+            found[way].append(box_iou(truth, torch.tensor(given)).amax(1))
+        pointed = [offered.at((x0 + x1) / 2, (y0 + y1) / 2) for x0, y0, x1, y1 in boxes]
+        found["a click on its middle"].append(box_iou(truth, torch.tensor(pointed)).diagonal())
+        if encoder.network.reads_text:
+            found["its name"].append(box_iou(truth, torch.tensor(list(map(offered.named, names[file])))).diagonal())
+    header("`scenes`: mean IoU per labelled object", "The half not tuned on", "All photos")
+    for way, best in found.items():
+        row(way, f"{torch.cat(best[1::2]).mean():.3f}", f"{torch.cat(best).mean():.3f}")
+
+
+def named_pairs(data: DataSet) -> None:
+    errors = []
+    for examples, queries in data.draws(1, 4):
+        baseline = data.error(data.baseline[queries] @ data.baseline[examples].T, queries)
+        errors.append([baseline, data.model_error(data.fit(examples), queries)])
+    baseline, ours = torch.tensor(errors).mean(0).tolist()
+    header("`pairs`, all classes, one example", "Baseline's error", "Ours, with names and no click", "Ratio")
+    row("", f"{baseline:.1f}%", f"{ours:.1f}%", f"{ours / baseline:.2f}")
 
 
 def main() -> None:
     parser = arguments(__doc__)
-    parser.add_argument("--encoder", default="dinov2-s")
+    parser.add_argument("--encoder", default=DEFAULT_ENCODER)
     parser.add_argument("--part", default="test")
     parser.add_argument("--episodes", type=int, default=2000)
-    parser.add_argument("--per-class", type=int, default=60)
+    parser.add_argument("--crops", action="store_true", help="also the crop metrics on pairs, which takes far longer")
     options = parser.parse_args()
     encoder = load_encoder(options.encoder)
-    pairs(encoder, options.data, options.part, options.episodes)
     scenes(encoder, options.data)
-
-    header("Set", "crop-mean", "simplex", "Paired difference", "Photos with one object")
-    for name in ("pairs", *SUITE):
-        photos, labels = load_part(options.data, name, options.part, options.per_class)
-        drawn = draw_episodes(labels, 5, 16, options.episodes)
-        methods = [make_method(encoder, metric) for metric in ("crop-mean", "simplex")]
-        plain, simplex = (episode_accuracies(method, method.describe(photos), drawn, 1) for method in methods)
-        found = stream_scenes(encoder, photos, SimplexSettings.for_encoder(encoder.card.tuning))
-        single = sum(not isinstance(scene, Exception) and len(scene.objects) == 1 for scene in found) / len(photos)
-        row(name, *map(mean_and_interval, (plain, simplex, simplex - plain)), f"{single:.0%}")
+    named_pairs(DataSet(options.data, "pairs", options.part, encoder))
+    if options.crops:
+        pairs(encoder, options.data, options.part, options.episodes)
 
 
 if __name__ == "__main__":

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from benchmarks.common import SUITE, arguments, class_names, load_part, present
+from benchmarks.common import SUITE, arguments, class_names, load_part, present, ship
 from fewshot.classifier.confidence import TABLES
-from fewshot.classifier.naming import sentence
 from fewshot.encoders.encoder import Encoder
 from fewshot.encoders.loading import load_encoder
 from fewshot.encoders.method import Method
-from fewshot.encoders.registry import DEFAULT_ENCODER, checkpoint_path
+from fewshot.encoders.registry import DEFAULT_ENCODER
+from fewshot.encoders.sentences import sentence
 from fewshot.evaluation.calibrating import LabelledSets, fit_calibrations
 from fewshot.evaluation.drawing import draw_episodes
 from fewshot.evaluation.scoring import episode_accuracies
@@ -72,7 +72,7 @@ def main() -> None:
             shares = {name: accuracy(method, *data[:2]) for name, data in zip(names, sets, strict=True)}
             encoder.card.accuracy["validation_sets"] = {"way": 5, "shot": 1, "metric": metric, **shares}
     encoder.card.tuning |= tables
-    encoder.checkpoint.save(checkpoint_path(options.encoder))
+    ship(options.encoder, encoder.checkpoint)
 
 
 if __name__ == "__main__":

@@ -46,7 +46,7 @@ def _live() -> None:
     sizes, recording = Counter(item.label for item in task.examples), st.session_state.get("recording")
     if recording:
         sizes[recording.label] += len(recording.frames)
-    shown = set(sorted(task.classes[::-1], key=lambda label: shares.get(label, 0) < 0.2)[:_SHOWN_CLASSES])
+    shown = set(sorted(task.classes, key=lambda label: shares.get(label, 0) >= 0.2)[-_SHOWN_CLASSES:])
     classes = [
         {"label": label, "share": shares.get(label, 0), "examples": count(sizes[label], "example")}
         for label in task.classes

@@ -15,7 +15,7 @@ Slots = dict[str, DeltaGenerator]
 
 _LISTED = 12
 _FLAGGED = 5  # of a class's newest examples, that are looked into
-_BY_NAME = "A class per file or folder"
+_BY_NAME = "One per file or folder"
 
 
 def show() -> Slots:

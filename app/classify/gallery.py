@@ -11,6 +11,7 @@ import streamlit as st
 from classify import detail, sections
 from classify.sections import Board, Section, hold_still
 from common import components, fitted, pictures, state, teaching, text
+from common.photo_choice import photo_id
 from common.text import count, percent
 from fewshot.classifier.answers import NONE_OF_THESE, Answer, tally
 from fewshot.classifier.report import UNSORTED, Outcome
@@ -90,7 +91,7 @@ def _summary(model: object, outcomes: list[Outcome]) -> None:
 class _Grid:
     def __init__(self, pile: "Pile", items: list[Item], outcomes: list[Outcome], has_answers: bool) -> None:
         self.pile, self.items, self.outcomes, self.has_answers = pile, items, outcomes, has_answers
-        self.ids = list(map(sections.photo_id, items))
+        self.ids = [photo_id(item.photo) for item in items]
         self.places = {id: index for index, id in enumerate(self.ids)}
         self.copies = defaultdict(list)  # those that a person has told apart get tiles of their own
         for index, (original, outcome) in enumerate(zip(pile.originals, outcomes, strict=True)):
@@ -102,13 +103,13 @@ class _Grid:
         options: dict[str, Any] = {"label_visibility": "collapsed", "persist_state": "session"}
         with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
             phrase = st.text_input(
-                "Search", placeholder="Search photos", icon=":material/search:", key="search", width=170, **options
+                "Search", placeholder="Search photos", icon=":material/search:", key="search", width=160, **options
             ).strip()
             way = st.selectbox(
-                "Arrange", (_BY_CLASS, _BY_LIKENESS), key="arrange", width=130, disabled=not self.has_answers, **options
+                "Arrange", (_BY_CLASS, _BY_LIKENESS), key="arrange", width=125, disabled=not self.has_answers, **options
             )
             kind = st.selectbox("Show", list(_FILTERS), key="filter", width=140, **options)
-            only = st.selectbox("Class", task.classes, None, placeholder="Any class", key="only", width=130, **options)
+            only = st.selectbox("Class", task.classes, None, placeholder="Any class", key="only", width=125, **options)
             again = st.empty()
         asked = state.line(), phrase, way, kind, only, self.pile.encoder
         if held is None or (held.asked, held.step) != (asked, state.last_step()):

@@ -8,12 +8,14 @@ VIEWS = {"Photos": gallery.show, "What next": question.what_next, "Spot check": 
 LIVE = "Live camera"
 
 if state.reference() in SAMPLES:
-    head = text.page_head("Classify", "This is a sample to play with. Open, in the sidebar, has more.")
+    head = text.page_head("Classify", "This is a sample to play with.")
+    if state.reference() != "pile":
+        head.button("Try sorting a pile", type="tertiary", on_click=state.open_task, args=("pile",))
     head.button("Start with your own photos", type="primary", icon=":material/add_a_photo:", on_click=state.open_task)
 else:
     text.page_head("Classify", "Drop in your photos. Then name a few, type your classes, or give an example of each.")
 
-left, right = st.columns([1, 2.9], gap="medium")
+left, right = st.columns([1, 2.75], gap="medium")
 with left:
     slots = classes.show()
 with right:

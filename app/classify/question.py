@@ -7,8 +7,8 @@ from typing import Any, cast
 
 import streamlit as st
 
-from classify import sections
 from common import components, fitted, pictures, state, teaching, text
+from common.photo_choice import photo_id
 from common.text import count
 from fewshot.classifier.answers import NONE_OF_THESE, Answer
 from fewshot.pile.spot_check import SpotCheck, next_to_check, spot_check
@@ -82,7 +82,7 @@ def _ask(
     answer: Callable[[Sequence[Item], str | None, bool], None],
     skip: Callable[[], None] | None = None,
 ) -> None:
-    task, photo, asked = state.task(), items[0].photo, sections.photo_id(items[0])
+    task, photo, asked = state.task(), items[0].photo, photo_id(items[0].photo)
 
     def act(action: dict[str, Any]) -> None:
         if action["do"] == "undo":

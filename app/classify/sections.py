@@ -4,7 +4,6 @@ import secrets
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import streamlit as st
@@ -12,8 +11,6 @@ import streamlit as st
 from common import state
 from fewshot.classifier.answers import NONE_OF_THESE, Answer
 from fewshot.classifier.report import Outcome
-from fewshot.photos.sources import content_digest
-from fewshot.tasks.task import Item
 
 if TYPE_CHECKING:
     from fewshot.pile.pile import Pile
@@ -31,15 +28,6 @@ class Section:
     is_group: bool = False
     extra: int = 0  # tiles beyond the usual number
     id: str = field(default_factory=lambda: secrets.token_hex(4))
-
-
-def photo_id(item: Item) -> str:
-    return _photo_id(*item.id)
-
-
-@lru_cache(2**16)
-def _photo_id(digest: str, name: str) -> str:
-    return content_digest(f"{digest}{name}".encode())[:12]
 
 
 def is_doubtful(outcome: Outcome) -> bool:

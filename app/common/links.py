@@ -4,7 +4,7 @@ from typing import NoReturn
 
 import streamlit as st
 
-from common import state
+from common import photo_choice, state
 from fewshot.photos.sources import Photo
 from fewshot.tasks.task import Task
 
@@ -13,12 +13,12 @@ def to_saliency(photo: Photo, task: Task | None = None) -> NoReturn:
     """`task`, if given, is stored and becomes the current one first."""
     if task:
         state.adopt(task)
-    st.session_state["saliency_photo"] = photo
+    photo_choice.select(photo)
     st.switch_page("saliency/page.py")
 
 
 def to_objects(photo: Photo) -> NoReturn:
-    st.session_state["objects_photo"] = photo.digest
+    photo_choice.select(photo)
     st.switch_page("objects/page.py")
 
 

@@ -37,3 +37,11 @@ def show(photo: Photo, objects: "Mapping[int, FoundObject]", tint: float = 0.35)
 
     picture = to_bytes(draw_objects(pictures.large(photo), objects, tint))
     st.image(picture, width="stretch", output_format="JPEG", alt=f"{photo.name}, with its objects outlined")
+
+
+def show_object(photo: Photo, number: int) -> None:
+    from fewshot.simplex.objects import find_scene
+
+    show(
+        photo, dict(list(enumerate(find_scene(encoders.current(), photo, settings()).objects))[number : number + 1]), 0
+    )

@@ -19,7 +19,7 @@ from fewshot.encoders.registry import (
     named_family,
 )
 from fewshot.errors import InputError
-from fewshot.matching.names import METRICS, SET_METRICS
+from fewshot.matching.names import MEAN_METRICS, METRICS
 from fewshot.tasks.settings import DEFAULT_KEEP, LEARNINGS, TaskSettings
 
 
@@ -84,7 +84,7 @@ def _research_settings(settings: TaskSettings) -> None:
     st.caption(METRICS[metric])
     if metric == "top-m":
         setting(st.slider, "Views that count (m)", "top_m", 1, max(10, settings.top_m))
-    if metric in SET_METRICS:
+    if metric in MEAN_METRICS:
         setting(st.selectbox, "Learning", "learning", list(LEARNINGS), help="How a class's examples are used.")
         st.caption(LEARNINGS[settings.learning])
 

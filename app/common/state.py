@@ -25,9 +25,9 @@ _NEW = "new"
 def restore(slot: DeltaGenerator) -> None:
     """Read the task afresh at the top of every run, since another browser may have changed it."""
     if st.session_state.pop("switched", False):
-        st.session_state["task"] = reference()
+        st.session_state["task"] = "" if reference() == _FIRST else reference()
     about = "It is also in this page's address. Paste another to open that task."
-    wanted = slot.text_input("Task id", _FIRST, help=about, **work.kept("task")).strip()
+    wanted = slot.text_input("Task id", help=about, **work.kept("task")).strip() or _FIRST
     try:
         _load(wanted)
     except InputError as error:

@@ -33,12 +33,12 @@ def percent(share: float) -> str:
 
 
 def page_head(title: str, about: str) -> DeltaGenerator:
-    """Draws a page's title, and returns the place for a button: beside it, or under it on a phone."""
-    left, right = st.columns([3, 1.2], vertical_alignment="bottom")
+    """Draws a page's title, and returns the place for buttons: beside it, or under it on a phone."""
+    left, right = st.columns([3, 2], vertical_alignment="center")
     with left.container(gap=None):
         st.title(title)
         st.caption(about)
-    return right.container(horizontal_alignment="right")
+    return right.container(horizontal=True, horizontal_alignment="right", vertical_alignment="center")
 
 
 def show_error(error: object) -> None:

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 import streamlit as st
 
-from common import access, data_picker, encoders, links, pictures, state, text, work
+from common import access, data_picker, encoders, links, pictures, scenes, simplex_controls, state, text, work
 from common.text import count, plain
 from fewshot.classifier.answers import Answer, tally
 from fewshot.data.labelled import Labelled
 from fewshot.errors import InputError
 from fewshot.evaluation.plan import LIMITS, MAX_IMAGES, Extras, Plan, usable
-from fewshot.matching.names import METRICS, SET_METRICS
+from fewshot.matching.names import METRICS, PROTONET, SET_METRICS
 
 if TYPE_CHECKING:
     from fewshot.evaluation.run import Episodes, Result
@@ -53,7 +53,7 @@ def show() -> None:
     if not (large := _large_enough(plan, data, "skip_small")):
         data_picker.show_problems(data.problems)
         return
-    source = picked.key, part, per_class, set(large.labels)
+    source: object = picked.key, part, per_class, set(large.labels)
     with work.progress_bar("Checking the images") as progress:
         checked = work.remember("episode_data", source, lambda: usable(replace(large, problems=[]), progress))
     checked = replace(checked, problems=large.problems + checked.problems)
@@ -61,10 +61,17 @@ def show() -> None:
     data_picker.show_problems((ready or checked).problems)
     if not ready:
         return
-    extras = _extras()
+    extras, mappers, is_single = _extras(), *_variants()
+    if is_single:
+        ready, source = _single(ready, plan, source)
     many, one = st.tabs(["Accuracy over many episodes", "Look at one episode"], key="episode_tab", on_change="rerun")
     with many if many.open else one:
-        (_run if many.open else _look)(ready, plan, source, extras)
+        if many.open:
+            _run(ready, plan, source, extras, mappers)
+        else:
+            if mappers:
+                st.caption("One episode is shown with all the mappers.")
+            _look(ready, plan, source, extras)
 
 
 def _sizes(data: Labelled) -> list[int]:
@@ -74,10 +81,7 @@ def _sizes(data: Labelled) -> list[int]:
 
 def _plan(data: Labelled) -> tuple[Plan, int | None]:
     """Starts with numbers that the data can meet."""
-    sizes = _sizes(data) or [2]
-    way = min(Plan.way, max(len(sizes), 2))
-    usual = sizes[-1] if sizes[-1] > 3 else sizes[:way][-1]
-    first = Plan(way, 1, min(Plan.queries, usual - 1), _FIRST_EPISODES)
+    first = Plan.for_data(data, 1, _FIRST_EPISODES)
     values = {}
     for name, (label, note) in _FIELDS.items():
         start = getattr(first, name)
@@ -107,7 +111,7 @@ def _large_enough(plan: Plan, data: Labelled, key: str) -> Labelled | None:
         return None
 
 
-def _run(data: Labelled, plan: Plan, source: object, extras: Extras) -> None:
+def _run(data: Labelled, plan: Plan, source: object, extras: Extras, mappers: list[int]) -> None:
     settings = state.task().settings
     first = st.session_state.setdefault("first_compared", settings)  # defaults that follow the task would reset these
     with st.container(horizontal=True, vertical_alignment="bottom"):
@@ -122,17 +126,17 @@ def _run(data: Labelled, plan: Plan, source: object, extras: Extras) -> None:
         )
         usual = list(dict.fromkeys([first.metric, "sum-min", "match-sum", "concat"]))
         metrics = st.multiselect(
-            "Metrics", list(METRICS), usual, help="Each is run on the same episodes.", **work.kept("metrics")
+            "Metrics", [*METRICS, PROTONET], usual, help="Each is run on the same episodes.", **work.kept("metrics")
         )
         pressed = st.button("Run", type="primary", icon=":material/play_arrow:", disabled=not (chosen and metrics))
     identities = list(map(encoders.identity, chosen))
     asked, held = (
-        (source, identities, plan, metrics, extras, settings.top_m, settings.simplex),
+        (source, identities, plan, metrics, extras, mappers, settings.top_m, settings.simplex),
         st.session_state.get("evaluation"),
     )
     quick = len(data.photos) <= _RUNS_UNASKED and plan.episodes <= _FIRST_EPISODES and set(metrics) <= set(SET_METRICS)
     if chosen and metrics and (pressed or (quick and len(chosen) == 1 and (held is None or held[0] != asked))):
-        held = st.session_state["evaluation"] = asked, *_evaluate(data, plan, chosen, metrics, extras)
+        held = st.session_state["evaluation"] = asked, *_evaluate(data, plan, chosen, metrics, extras, mappers)
     if held is None or held[0][0] != source or not all(map(encoders.is_current, held[0][1])):
         st.info(f"Press **Run**. Each encoder reads each of the {count(len(data.photos), 'image')} once.")
         return
@@ -150,17 +154,42 @@ def _extras() -> Extras:
         return Extras(**{name: st.checkbox(label, **work.kept(f"with_{name}")) for name, label in _EXTRAS.items()})
 
 
+def _variants() -> tuple[list[int], bool]:
+    with st.expander("The papers' variations: mappers, one-object images and the simplex", key="variations"):
+        with st.container(horizontal=True, vertical_alignment="bottom"):
+            mappers = st.multiselect(
+                "Only these mappers", range(1, 11), placeholder="All", width=380, **work.kept("mappers")
+            )
+            is_single = st.checkbox("Only images with one object", **work.kept("one_object"))
+        simplex_controls.show(scenes.settings())
+    return mappers, is_single
+
+
+def _single(data: Labelled, plan: Plan, source: object) -> tuple[Labelled, object]:
+    encoder, simplex = encoders.current(), state.task().settings.simplex
+
+    from fewshot.evaluation.variants import with_one_object
+
+    with work.progress_bar("Counting objects") as progress:
+        asked = source, encoder.fingerprint, simplex
+        single = work.remember("single", asked, lambda: with_one_object(data, encoder, simplex, progress))
+    st.caption(
+        f"{len(single.photos):,} of {count(len(data.photos), 'image')} have one object. Small classes are left out."
+    )
+    return plan.fit(single, skip_small=True), asked
+
+
 def _evaluate(
-    data: Labelled, plan: Plan, chosen: list[str], metrics: list[str], extras: Extras
+    data: Labelled, plan: Plan, chosen: list[str], metrics: list[str], extras: Extras, mappers: list[int]
 ) -> "tuple[Episodes, list[Result]]":
     loaded, settings = {name: encoders.by_name(name) for name in chosen}, state.task().settings
 
     from fewshot.evaluation.run import Episodes, evaluate
-    from fewshot.methods import make_method
+    from fewshot.evaluation.variants import evaluated_method
 
     episodes = Episodes(data, plan)
     methods = [
-        (name, make_method(encoder, metric, settings.top_m, settings.simplex))
+        (name, evaluated_method(encoder, metric, settings.top_m, settings.simplex, mappers))
         for name, encoder in loaded.items()
         for metric in metrics
     ]

@@ -11,6 +11,7 @@ from common.text import chart_text, count, plain
 from fewshot.evaluation import export, findings
 from fewshot.evaluation.estimates import Estimate
 from fewshot.evaluation.run import Episodes, Result
+from fewshot.matching.names import PROTONET
 from fewshot.storage.tables import csv_bytes
 from fewshot.tasks.task import Task
 
@@ -113,6 +114,16 @@ def _shares(values: list[list[float]], names: list[str], rows: str, columns: str
     return figure.update_yaxes(title=rows, autorange="reversed", **plain_axis)
 
 
+def _matrix(figure: go.Figure, size: int, key: str, alt: str, height: int) -> None:
+    """On a narrow screen it scrolls sideways, and doesn't shrink."""
+    st.html(
+        f"<style>.st-key-{key}_scroll {{ overflow-x: auto }} "
+        f".st-key-{key} {{ min-width: {min(220 + 40 * size, 520)}px }}</style>"
+    )
+    with st.container(key=f"{key}_scroll"):
+        charts.show(figure.update_layout(dragmode=False), key, alt, height)
+
+
 def _classes(episodes: Episodes, result: Result) -> None:
     accuracies = findings.class_accuracies(episodes, result)
     names = list(accuracies)[:_CHARTED_CLASSES]
@@ -136,11 +147,21 @@ def _classes(episodes: Episodes, result: Result) -> None:
         asked = [accuracies[name][1] * episodes.plan.queries for name in names]
         counts = findings.confusion(episodes, result, names).tolist()
         shares = [[cell / total for cell in row] for row, total in zip(counts, asked, strict=True)]
-        charts.show(_shares(shares, names, "True class", "Taken for"), "confusion", "Confusion matrix", height)
+        _matrix(_shares(shares, names, "True class", "Taken for"), len(names), "confusion", "Confusion matrix", height)
+        pairs = [
+            (share, row, column)
+            for row, line in enumerate(shares)
+            for column, share in enumerate(line)
+            if row != column
+        ]
+        for share, row, column in sorted(pairs, reverse=True)[:3]:
+            if share >= 0.005:
+                st.caption(f"{plain(names[row])} is taken for {plain(names[column])} in {share:.0%} of its queries.")
 
 
 def _episode_task(episodes: Episodes, result: Result, episode: int) -> Task:
-    settings = replace(state.task().settings, encoder=result.encoder, metric=result.metric, top_m=result.top_m)
+    metric = "concat" if result.metric == PROTONET else result.metric  # the classifier's nearest to it
+    settings = replace(state.task().settings, encoder=result.encoder, metric=metric, top_m=result.top_m)
     return episodes.task(episode, result.extras.settings(settings))
 
 
@@ -189,7 +210,7 @@ def _photo(episodes: Episodes, image: int, badge: str) -> None:
 
 def _mappers(episodes: Episodes, result: Result) -> None:
     if (study := result.study) is None:
-        st.info(f"{result.metric} compares crops and not mappers. Run another metric to see them.")
+        st.info(f"{result.metric} compares no mappers. Run another metric to see them.")
         return
     st.caption(f"A *mapper* gives one view of a photo. From the first {count(study.episodes, 'episode')}.")
     left, right = st.columns([2, 3], gap="medium")
@@ -214,4 +235,4 @@ def _mappers(episodes: Episodes, result: Result) -> None:
     with right:
         st.markdown("**Which mapper matches which**, between a query and its own class")
         figure = _shares(study.matches.tolist(), study.names, "The query's mapper", "The class's mapper")
-        charts.show(figure, "matches", "Which mapper matches which", 540)
+        _matrix(figure, len(study.names), "matches", "Which mapper matches which", 540)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import streamlit as st
 
-from common import data_picker, encoders, fitted, links, pictures, state, teaching, work
+from common import data_picker, encoders, fitted, links, pictures, scenes, state, teaching, work
 from common.text import count, plain
 from fewshot.classifier.answers import NONE_OF_THESE
 from fewshot.explain import MAX_POINTS
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 IMAGES, MAPPERS, VERTICES = "Images", "Mappers", "Vertices"
 
 _FIRST_POINTS = 1_500  # laid out in a few seconds
+_OBJECTS = ["Object 1", "Object 2", "Object 3"]
 _KINDS = {
     IMAGES: "A point is a photo, placed by its {metric} distance from every other.",
     MAPPERS: "A point is one *mapper*'s view of a photo. Colours mix where the mappers see the same things.",
@@ -52,6 +53,8 @@ def show(head: "DeltaGenerator") -> None:
     metric = state.task().settings.metric
     if kind != IMAGES:
         metric = "simplex" if kind == VERTICES else metric if metric in SET_METRICS else DEFAULT_METRIC
+    if metric != state.task().settings.metric:
+        st.info(f"{kind} are those of the {metric} metric, so answers here may differ from Classify's.")
     own = picked.source == data_picker.TASK
     task, model = _task_and_model(None if own else picked, metric)
 
@@ -68,7 +71,7 @@ def show(head: "DeltaGenerator") -> None:
     hint = ": see **More settings**" * (most < MAX_POINTS)
     limit = f" {count(found.left_out, 'photo')} left out{hint}." * bool(found.left_out)
     st.caption(f"{count(len(found.points), 'point')}.{limit} {_KINDS[kind].format(metric=metric)} {_LAYOUTS[layout]}")
-    names = {MAPPERS: model.method_.encoder.mapper_names, VERTICES: ["Object 1", "Object 2", "Object 3"]}.get(kind, [])
+    names = {MAPPERS: model.method_.encoder.mapper_names, VERTICES: _OBJECTS}.get(kind, [])
     figure = work.remember("figure", (asked, shape), lambda: draw(found.points, places, names, kind == MAPPERS))
     _explore(figure, found, names, dims, None if own else task)
 
@@ -161,7 +164,10 @@ def _one(found: "Points", index: int, names: list[str], task: Task | None) -> No
     st.markdown(f"**{plain(_role(point, names))}**")
     left, right = st.columns(2, wrap=False)
     with left:
-        pictures.show(point.item.photo)
+        if names[:1] == _OBJECTS[:1] and point.vector is not None:
+            scenes.show_object(point.item.photo, point.vector)
+        else:
+            pictures.show(point.item.photo)
     with right, st.container(gap="xsmall"):
         st.caption(plain(point.item.photo.short_name), help=plain(point.item.photo.name))
         _saliency_button(point, index, task)

@@ -6,9 +6,11 @@ from torch import Tensor
 
 from common.pictures import large
 from common.text import plain
+from fewshot.classifier.model import Model
 from fewshot.encoders.encoder import Encoder
 from fewshot.explain import heatmaps
-from fewshot.explain.saliency import MAP_SIDE, Explanation
+from fewshot.explain.saliency import MAP_SIDE, Explanation, name_map
+from fewshot.explain.sheet import Tile, sheet
 from fewshot.photos.decoding import to_bytes
 from fewshot.photos.sources import Photo
 
@@ -34,12 +36,12 @@ class Maps:
         boxes = encoder.network.boxes
         self.windows = None if boxes is None else [None, *map(tuple, boxes[1:].tolist())]
         self.images = {one: large(one, MAP_SIDE) for one in (photo, *(examples[i] for i in set(found.examples)))}
-        self.rows: list[list[heatmaps.Tile]] = []
+        self.rows: list[list[Tile]] = []
 
     def show_overall(self, lead: Tensor, rival: str, metric: str, margin: float, stand_in: str | None) -> None:
         """`stand_in` names the method behind `lead`, if it isn't the chosen one."""
         label, score = self.label, self.found.match.score
-        self.rows.append([(self.images[self.photo], self.photo.name)])
+        self.rows.append([(self.images[self.photo], self.photo.short_name)])
         first, second, third = st.container(key="overall").columns(3)
         with first.container(gap="xxsmall"):
             st.markdown("**The photo**")
@@ -55,7 +57,15 @@ class Maps:
             self._map(self.photo, lead, f"{label} and not {rival}", signed=True)
             _legend(True, f"For {rival}", f"For {label}")
             note = f" Made with {stand_in}, which can tell for from against." if stand_in else ""
-            st.caption(f"{plain(label)} {'leads' if margin >= 0 else 'trails'} by {abs(margin):.3f}.{note}")
+            st.caption(
+                f"By mappers alone, {plain(label)} {'leads' if margin >= 0 else 'trails'} by {abs(margin):.3f}.{note}"
+            )
+
+    @staticmethod
+    def show_name(model: Model, photo: Photo, label: str, opacity: float) -> None:
+        with st.container(gap="xxsmall", key="name_fits"):
+            st.markdown(f"**Where “{plain(label)}” fits**")
+            _picture(heatmaps.overlay(large(photo, MAP_SIDE), name_map(model, photo, label), opacity), label)
 
     def show_mappers(self) -> None:
         st.subheader("Mapper by mapper")
@@ -80,19 +90,21 @@ class Maps:
             (heatmaps.legend(), "Counts little to counts most, in each map"),
             (heatmaps.legend(signed=True), f"Against to for {self.label}"),
         ]
-        return to_bytes(heatmaps.sheet(title, self.rows, legends), "PNG")
+        return sheet(title, self.rows, legends)
 
     def _pair(self, mapper: int) -> None:
         found, name = self.found, self.names[mapper]
-        value, share = float(found.match.values[mapper]), float(found.match.shares[mapper])
+        value, share = float(found.match.values[mapper]), float(found.match.contributions[mapper])
         partner, example = int(found.match.partners[mapper]), self.examples[found.examples[mapper]]
-        weight = f":blue-badge[{share:.0%} of the score]" if share else ":gray-badge[not counted]"
+        weight = f":blue-badge[{share:.0%} of the score]" if found.match.shares[mapper] else ":gray-badge[not counted]"
         st.markdown(f"**{name}** {value:.2f} {weight}")
         left, right = st.columns(2, gap="xxsmall", wrap=False)
         with left:
             self._map(self.photo, found.maps[mapper], f"{name}: {value:.2f}, {share:.0%} of the score", mapper)
         with right:
-            self._map(example, found.example_maps[mapper], f"matched {self.names[partner]} of {example.name}", partner)
+            self._map(
+                example, found.example_maps[mapper], f"matched {self.names[partner]} of {example.short_name}", partner
+            )
         st.caption(f"Matched *{self.names[partner]}* of {plain(example.short_name)}")
 
     def _map(self, photo: Photo, heat: Tensor, caption: str, mapper: int = 0, signed: bool = False) -> None:
@@ -106,8 +118,8 @@ class Maps:
 
 
 def _picture(image: Image.Image, alt: str) -> None:
-    width = max(1, _TALLEST * image.width // image.height)  # never more than the column's
-    st.image(to_bytes(image), width=width, output_format="JPEG", alt=alt)
+    with st.container(width=max(1, _TALLEST * image.width // image.height)):  # never more than the column's
+        st.image(to_bytes(image), width="stretch", output_format="JPEG", alt=alt)
 
 
 def _legend(signed: bool, low: str, high: str) -> None:

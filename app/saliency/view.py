@@ -4,11 +4,13 @@ from typing import TYPE_CHECKING
 
 import streamlit as st
 
-from common import fitted, pictures, state, work
+from common import fitted, photo_choice, state, work
 from common.text import plain
+from fewshot.classifier.answers import Answer
+from fewshot.classifier.report import Outcome
 from fewshot.explain.techniques import SIGNED, TECHNIQUES
 from fewshot.matching.names import DEFAULT_METRIC, SET_METRICS
-from fewshot.photos.sources import Photo
+from fewshot.tasks.task import Item
 
 if TYPE_CHECKING:
     from streamlit.delta_generator import DeltaGenerator
@@ -23,14 +25,17 @@ def show(head: "DeltaGenerator") -> None:
     from saliency.maps import Maps
 
     encoder, examples = model.method_.encoder, [item.photo for item in task.examples]
-    photos = [item.photo for item in task.queries] + examples
+    items = photo_choice.task_photos()
     if not task.queries:
         st.info("The task has no photos to classify yet, so this is an example. Add some on the Classify page.")
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        photo = _choose_photo(photos)
-        ranked = model.classes_[(-model.logits([photo])[0]).argsort(kind="stable")].tolist()
+        item, role = items[index := photo_choice.choose([one.photo for one, _ in items])]
+        photo, given = item.photo, fitted.outcomes()[1][index] if role == "queries" else None
+        answer = given.answer if given and isinstance(given.answer, Answer) else model.answer(photo)
+        alone = model.classes_[(-model.logits([photo])[0]).argsort(kind="stable")].tolist()
+        ranked = list(dict.fromkeys([answer.label, *(label for label, _ in answer.runners_up), *alone]))
         scope = hash((photo.key, *ranked))
-        label = st.selectbox("Class", ranked, key=f"class_{scope}", width=170, help="The best match is first.")
+        label = st.selectbox("Class", ranked, key=f"class_{scope}", width=170, help="The answer is first.")
         others = [one for one in ranked if one != label]
         rival = st.selectbox("And not", others, key=f"rival_{scope}_{label}", width=170)
         default = encoder.network.technique
@@ -46,6 +51,12 @@ def show(head: "DeltaGenerator") -> None:
         opacity = st.slider("Opacity", 0, 100, 60, 5, "%d%%", key="opacity", persist_state="session", width=130)
     st.caption(f"**{TECHNIQUES[technique][0]}.** {TECHNIQUES[technique][1]}")
 
+    _verdict(item, answer, given, label, rival)
+    if bare := [one for one in (label, rival) if not task.examples_of(one)]:
+        st.info(f"“{plain(bare[0])}” has no example, so there are no mappers to match. This is where the name fits.")
+        Maps.show_name(model, photo, label, opacity / 100)
+        return
+
     asked = model, photo.key, label, technique
     with work.progress_bar("Making the maps") as progress:
         found = work.remember("maps", asked, lambda: explain(model, photo, label, examples, technique, progress))
@@ -54,13 +65,15 @@ def show(head: "DeltaGenerator") -> None:
     maps = Maps(encoder, found, photo, examples, label, opacity / 100)
     margin = found.match.score - model.match(photo, rival).score
     maps.show_overall(lead, rival, model.metric, margin, None if technique in SIGNED else TECHNIQUES[default][0])
+    if label in model.names_used_ and st.toggle("Show where the name fits", **work.kept("name_map")):
+        Maps.show_name(model, photo, label, opacity / 100)
     maps.show_mappers()
     title = f"{photo.short_name} as {label}: {encoder.name}, {model.metric}, {TECHNIQUES[technique][0]}"
     head.download_button(
-        "Download as PNG",
+        "Download the sheet",
         lambda: maps.sheet(title),
-        "saliency.png",
-        "image/png",
+        "saliency.svg",
+        "image/svg+xml",
         icon=":material/download:",
         on_click="ignore",
     )
@@ -74,35 +87,20 @@ def _classifier() -> "Model":
     return fitted.classifier(DEFAULT_METRIC)
 
 
-def _select(photo: Photo) -> None:
-    st.session_state["saliency_photo"] = photo
+def _verdict(item: Item, answer: Answer, given: Outcome | None, label: str, rival: str) -> None:
+    """What Classify said, and what the lead of one class over the other is made of."""
+    from fewshot.explain.saliency import evidence
 
-
-def _choose_photo(photos: list[Photo]) -> Photo:
-    """The photo that this or another page last asked for, if the task has it."""
-    wanted, index = st.session_state.get("saliency_photo"), 0
-    if wanted:
-        index = max(
-            range(len(photos)),
-            key=lambda i: (same := photos[i].digest == wanted.digest, same and photos[i].name == wanted.name),
-        )
-    with st.container(horizontal=True, gap="xxsmall", width="content", wrap=False):
-        before, after = photos[index - 1], photos[(index + 1) % len(photos)]
-        st.button(":material/chevron_left:", key="previous", help="Previous photo", on_click=_select, args=(before,))
-        if st.button("Choose photo"):
-            _photo_list(photos)
-        st.button(":material/chevron_right:", key="next", help="Next photo", on_click=_select, args=(after,))
-    return photos[index]
-
-
-@st.dialog("Choose a photo", width="large")
-def _photo_list(photos: list[Photo]) -> None:
-    grid = st.grid(min_column_width=120)
-    shown = pictures.page_of(photos, "saliency_page", 40)
-    pictures.prefetch(shown)
-    for index, photo in enumerate(shown):
-        with grid.container(gap="xxsmall"):
-            pictures.show(photo)
-            if st.button(plain(photo.short_name[-18:]), key=f"explain_{index}", width="stretch", type="tertiary"):
-                _select(photo)
-                st.rerun()
+    task, model = state.task(), fitted.classifier()
+    closest = "" if answer.known else f" (closest: {plain(answer.label)})"
+    words = [f"The model's answer: **{plain(answer.shown)}**{closest}."]
+    if given and given.by_person:
+        words.append(f"You said **{plain(given.shown)}**.")
+    elif item.label is not None:
+        words.append(f"Its true class: **{plain(item.label)}**.")
+    answered = zip(task.queries, fitted.answers(model), strict=True) if given else ()
+    others = [one.photo for one, result in answered if isinstance(result, Answer)]
+    asked = model, item.photo.key, label, rival, [photo.key for photo in others]
+    parts = work.remember("evidence", asked, lambda: evidence(model, item.photo, others, label, rival))
+    sources = ", ".join(f"{value:+.3f} from {source}" for source, value in parts.items())
+    st.markdown(" ".join(words) + f"  \n{plain(label)} against {plain(rival)}: {sources}.")

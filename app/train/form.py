@@ -40,7 +40,7 @@ def show() -> None:
     free, about = _free_name(encoder), "What the lists of encoders will call it."
     name = st.text_input("Name", placeholder=free, max_chars=60, help=about, **work.kept("run_name")).strip()
     with st.expander("More settings", key="more_settings"):
-        more = _more_settings(recipe, encoder)
+        more: dict[str, Any] = _more_settings(recipe, encoder)
     asked = picked and picked.key, recipe, encoder, chosen, dict(more), name
     started, started_as = st.session_state.get("started", (None, None))
     is_running = started == asked and any(
@@ -54,13 +54,13 @@ def show() -> None:
     ):
         return
     assert picked
+    name = name or free
     # Noted first, so that a second click, which cuts this run of the page short, finds it.
-    st.session_state["started"] = asked, (name := name or free)
+    st.session_state["started"] = asked, name
     try:
         more["layout"] = parse_layout(more["layout"]) if "layout" in more else None
-        settings = RunSettings(
-            str(picked.path or ""), str(listed_path(name)), encoder, recipe, chosen, **more, **picked.choices
-        )
+        more |= picked.choices
+        settings = RunSettings(str(picked.path or ""), str(listed_path(name)), encoder, recipe, chosen, **more)
         with st.spinner("Checking the settings…"), work.progress_bar("Copying the images") as progress:
             runs.select(control.start(settings, picked.parts, progress))
     except FewshotError as error:

@@ -14,7 +14,7 @@ from fewshot.classifier.ridge import Ridge, crowding, spread, usual_penalty
 from fewshot.classifier.verdicts import Judge, Readings, Verdicts
 from fewshot.encoders.method import Method
 from fewshot.matching.matcher import Matcher
-from fewshot.matching.names import SET_METRICS
+from fewshot.matching.names import MEAN_METRICS
 from fewshot.matching.neighbours import distinct
 from fewshot.tasks.settings import DEFAULT_KEEP, DEFAULT_LEARNING
 
@@ -49,7 +49,7 @@ class ClassJudge(Judge):
         adjust: bool = True,
     ) -> None:
         self.method, self.sets, self.labels, self.names = method, sets, labels, names
-        self.regresses = learning == "ridge" and method.metric in SET_METRICS
+        self.regresses = learning == "ridge" and method.metric in MEAN_METRICS
         self.shots = labels.bincount(minlength=classes)
         self.filled = self.shots > 0
         self.places = self.filled.cumsum(0) - 1  # each class's position in the matcher

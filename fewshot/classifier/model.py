@@ -14,7 +14,6 @@ from torch import Tensor
 from fewshot.classifier import precomputed, saved
 from fewshot.classifier.answers import Answer
 from fewshot.classifier.classes import ClassJudge
-from fewshot.classifier.naming import could_be_name, sentence
 from fewshot.classifier.novelty import NoveltyJudge, PatchMethod
 from fewshot.classifier.picking import FEW_EXAMPLES, named_objects
 from fewshot.classifier.refine import MAX_QUERIES
@@ -24,6 +23,7 @@ from fewshot.encoders.encoder import Encoder
 from fewshot.encoders.loading import load_encoder
 from fewshot.encoders.method import Method
 from fewshot.encoders.registry import DEFAULT_ENCODER
+from fewshot.encoders.sentences import could_be_name, sentence
 from fewshot.encoders.streams import in_chunks
 from fewshot.errors import InputError, check_choice
 from fewshot.matching.matcher import Matcher

@@ -5,9 +5,6 @@ weight is its least-squares estimate, shut off unless the names fit the examples
 The constants are for SigLIP 2's cosines, and were chosen on validation classes.
 """
 
-import re
-from typing import Any
-
 import torch
 from torch import Tensor
 
@@ -23,18 +20,6 @@ _BY_CHANCE = 1.3  # deviations that the right pairing of names and classes must 
 _CLEAR = 0.03  # or the lead of the right names, which is all that two classes can show
 _BEATEN = 0.02  # by this much, a name that fits another class, or loses to another name, is dropped
 _SHOWN_FROM = 0.5
-
-
-def sentence(label: Any, description: str | None = None) -> str:
-    """What the text half reads for a class."""
-    words = " ".join(re.sub(r"[_-]", " ", description or (label if isinstance(label, str) else "")).split())
-    if not words or re.match(r"(?i)(an? |the )?(photo|picture|image)\b", words):
-        return words or "a photo"
-    return f"a photo of {words}" if re.match(r"(?i)(an?|the|some) ", words) else f"a photo of a {words}"
-
-
-def could_be_name(label: Any) -> bool:
-    return isinstance(label, str) and any(map(str.isalpha, label))
 
 
 def _centred(values: Tensor) -> Tensor:

@@ -39,13 +39,10 @@ def refinement(examples: Examples, queries: Tensor, prior: Tensor, scores: Tenso
     if len(queries) < 2 or scores.shape[1] < 2:
         return torch.zeros_like(scores)
     vectors, targets = examples.vectors, examples.targets
-    means = targets.T @ vectors / targets.sum(0).clamp(min=1)[:, None]
-    neighbours, links, is_mutual = _links(queries, means)
+    neighbours, links, is_mutual = _links(queries, _means(vectors, targets))
     start, taught = scores, torch.zeros(len(vectors), dtype=torch.bool)
-    if len(vectors) and (direction := _shift(queries, scores.argmax(1), means, targets.any(0))) is not None:
-        # One example from the queries' side is nearer to all of them than any other is, and would take them over.
-        taught = vectors @ direction > ((queries @ direction).mean() + (means[targets.any(0)] @ direction).median()) / 2
-        taught &= targets @ targets[~taught].any(0).float() > 0
+    if len(vectors) and (shift := _domain_shift(vectors, targets, queries, scores.argmax(1))):
+        direction, taught = shift
         vectors, queries = (one - (one @ direction)[:, None] * direction for one in (vectors, queries))
     usual, residuals = usual_penalty(targets[~taught], examples.spread), targets - examples.prior
     penalties = torch.full((len(vectors),), _TAUGHT_PENALTY).masked_scatter(~taught, crowding(targets[~taught])) * usual
@@ -60,7 +57,7 @@ def refinement(examples: Examples, queries: Tensor, prior: Tensor, scores: Tenso
         won, sureness = best[:, 0], ((top[:, 0] - top[:, 1]) / 0.04).sigmoid()
         members = torch.cat([won, targets[taught].argmax(1)])
         weights = torch.cat([sureness, torch.full((int(taught.sum()),), _TAUGHT_WEIGHT)])
-        mass = members.bincount(weights, minlength=len(means)).float()
+        mass = members.bincount(weights, minlength=targets.shape[1]).float()
         averaging = torch.sparse_coo_tensor(
             torch.stack([members, torch.arange(len(members))]),
             weights / mass[members],
@@ -80,14 +77,34 @@ def refinement(examples: Examples, queries: Tensor, prior: Tensor, scores: Tenso
     return torch.lerp(start, learnt, trust) - scores
 
 
-def _shift(queries: Tensor, answers: Tensor, means: Tensor, filled: Tensor) -> Tensor | None:
-    """The direction in which the queries of several classes all differ from their examples, if they do."""
+def _means(vectors: Tensor, targets: Tensor) -> Tensor:
+    return targets.T @ vectors / targets.sum(0).clamp(min=1)[:, None]
+
+
+def _domain_shift(vectors: Tensor, targets: Tensor, queries: Tensor, answers: Tensor) -> tuple[Tensor, Tensor] | None:
+    """The direction from the examples to the queries, if they differ in one, and the examples on the queries' side.
+
+    Such an example is nearer to all queries than any other is, and would take them over. Many of them would also
+    hide the shift, so it is measured again without them.
+    """
+    direction, _ = _shared_gap(vectors, targets, queries, answers)
+    along = vectors @ direction
+    farthest = along[:, None].masked_fill(targets == 0, torch.inf).amin(0)[targets.any(0)]
+    taught = along > ((queries @ direction).mean() + farthest.median()) / 2
+    taught &= targets @ targets[~taught].any(0).float() > 0
+    direction, size = _shared_gap(vectors[~taught], targets[~taught], queries, answers)
+    return (direction, taught) if size > _SHIFT else None
+
+
+def _shared_gap(vectors: Tensor, targets: Tensor, queries: Tensor, answers: Tensor) -> tuple[Tensor, float]:
+    """The direction in which queries differ from their classes' examples, and how much several classes share it."""
+    means, filled = _means(vectors, targets), targets.any(0)
     counts = answers.bincount(minlength=len(means)) * filled
     sums = torch.zeros_like(means).index_add(0, answers, queries) * filled[:, None]
     gaps = (sums - counts[:, None] * means) / counts.sum().clamp(min=1)
     alike = float((counts / counts.sum().clamp(min=1)).square().sum())  # the chance that two queries share a class
-    shared = gaps.sum(0).square().sum() - gaps.square().sum()
-    return F.normalize(gaps.sum(0), dim=0) if 0 < alike < 0.4 and shared / (1 - alike) > _SHIFT else None
+    shared = float(gaps.sum(0).square().sum() - gaps.square().sum())
+    return F.normalize(gaps.sum(0), dim=0), shared / (1 - alike) if 0 < alike < 0.4 else 0.0
 
 
 def _links(queries: Tensor, means: Tensor) -> tuple[Tensor, Tensor, Tensor]:

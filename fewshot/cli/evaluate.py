@@ -1,8 +1,9 @@
 """`fewshot evaluate`."""
 
+import re
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -11,8 +12,9 @@ from fewshot.cli.support import ClassesChoice, CodePageChoice, remark_on
 from fewshot.data.dataset import Dataset, open_dataset
 from fewshot.data.names import with_counts
 from fewshot.encoders.registry import DEFAULT_ENCODER, ENCODERS, checkpoint_path, named_family
-from fewshot.errors import InputError
-from fewshot.matching.names import DEFAULT_METRIC, DEFAULT_TOP_M, METRICS, check_metric
+from fewshot.errors import InputError, check_choice
+from fewshot.matching.names import DEFAULT_METRIC, DEFAULT_TOP_M, METRICS, PROTONET
+from fewshot.simplex.settings import SimplexSettings
 from fewshot.splits import parts_of
 
 if TYPE_CHECKING:
@@ -33,7 +35,7 @@ def evaluate(
     encoder: Annotated[
         list[str], typer.Option(help=f"{', '.join(ENCODERS)}, or a checkpoint's name or path. {_SEVERAL}")
     ] = [DEFAULT_ENCODER],  # noqa: B006
-    metric: Annotated[list[str], typer.Option(help=f"{', '.join(METRICS)}. {_SEVERAL}")] = [DEFAULT_METRIC],  # noqa: B006
+    metric: Annotated[list[str], typer.Option(help=f"{', '.join(METRICS)}, {PROTONET}. {_SEVERAL}")] = [DEFAULT_METRIC],  # noqa: B006
     top_m: Annotated[int, typer.Option(min=1, help="How many terms top-m keeps.")] = DEFAULT_TOP_M,
     part: Annotated[str | None, typer.Option(help="train, val or test. By default test, if the data has it.")] = None,
     per_class: Annotated[int | None, typer.Option(min=2, help="Use only each class's first images.")] = None,
@@ -43,6 +45,15 @@ def evaluate(
     names: Annotated[bool, typer.Option("--names", help="Let the class names count, which the papers don't.")] = False,
     ridge: Annotated[bool, typer.Option("--ridge", help="Fit the examples, and not only their mean.")] = False,
     refine: Annotated[bool, typer.Option("--refine", help="Let an episode's queries learn from each other.")] = False,
+    mappers: Annotated[str, typer.Option(help="Only these mappers, counted from 1, such as 1,2,4,7.")] = "",
+    one_object: Annotated[
+        bool, typer.Option("--one-object", help="Only images in which the first encoder finds one.")
+    ] = False,
+    paper: Annotated[bool, typer.Option("--paper", help="The simplex paper's settings, with real crops.")] = False,
+    crops: Annotated[int | None, typer.Option(help="Simplex: how many random crops.")] = None,
+    lam: Annotated[float | None, typer.Option(help="Simplex: λ, how strongly vertices are drawn together.")] = None,
+    threshold: Annotated[float | None, typer.Option(help="Simplex: the fall in error that adds an object.")] = None,
+    mix: Annotated[float | None, typer.Option(help="Simplex: a vertex's weight against the crops' mean.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with classes, mistakes and mappers.")] = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV, a row for each encoder and metric.")] = False,
 ) -> None:
@@ -58,17 +69,29 @@ def evaluate(
         if not named_family(name):
             checkpoint_path(name)
     for name in metrics:
-        check_metric(name)
+        check_choice("metric", name, [*METRICS, PROTONET])
+    if not re.fullmatch(r"[0-9, ]{0,200}", mappers):
+        raise InputError(f"--mappers takes numbers with commas between them, such as 1,2,4,7, not {mappers!r}.")
+    given = {"crops": crops, "lam": lam, "threshold": threshold, "mix": mix}
+    simplex: dict[str, Any] = {"paper": paper} | {name: value for name, value in given.items() if value is not None}
+    SimplexSettings.for_encoder({}, **simplex)
     images = _images(open_dataset(data, classes, code_page), str(data), part, per_class, plan, skip_small)
 
     from fewshot.encoders.loading import load_encoder
     from fewshot.evaluation import export, run
-    from fewshot.methods import make_method
+    from fewshot.evaluation.variants import evaluated_method, with_one_object
     from fewshot.storage.tables import write_csv
 
+    loaded, chosen = {name: load_encoder(name) for name in encoders}, list(map(int, re.findall("[0-9]+", mappers)))
+    methods = [
+        (name, evaluated_method(one, each, top_m, simplex, chosen)) for name, one in loaded.items() for each in metrics
+    ]
+    if one_object:
+        with progress_bar("Counting objects") as progress:
+            single = with_one_object(images, loaded[encoders[0]], simplex, progress)
+        complain(f"{len(single.photos):,} of {len(images.photos):,} images have one object.")
+        images = plan.fit(single, skip_small)
     drawn = run.Episodes(images, plan)
-    loaded = {name: load_encoder(name) for name in encoders}
-    methods = [(name, make_method(one, each, top_m)) for name, one in loaded.items() for each in metrics]
     results = run.evaluate(drawn, methods, study=as_json, stage=progress_bar, extras=Extras(names, ridge, refine))
     for warning in dict.fromkeys(filter(None, (result.warning() for result in results))):
         complain(warning)

@@ -5,7 +5,7 @@ from pathlib import Path
 from fewshot.encoders.checkpoint import Checkpoint
 from fewshot.encoders.encoder import Encoder
 from fewshot.encoders.network import network_class
-from fewshot.encoders.registry import DEFAULT_ENCODER, checkpoint_path, named_family
+from fewshot.encoders.registry import DEFAULT_ENCODER, ENCODERS, checkpoint_path, named_family
 from fewshot.progress import Progress
 
 
@@ -27,7 +27,16 @@ def load_encoder(
 def find_checkpoint(name: str | Path) -> Checkpoint:
     if family := named_family(name):
         return Checkpoint(network_class(family).card_for(str(name)), {})
-    return Checkpoint.load(checkpoint_path(name))
+    found = Checkpoint.load(checkpoint_path(name))
+    if name in ENCODERS and head_path(str(name)).exists():
+        head = Checkpoint.load(head_path(str(name)))
+        return Checkpoint(head.card, found.weights | head.weights)
+    return found
+
+
+def head_path(name: str) -> Path:
+    """A shipped encoder's card and few fitted weights may lie apart, so that refitting rewrites no large file."""
+    return checkpoint_path(name).with_suffix(".head.safetensors")
 
 
 def needs_download(name: str) -> bool:

@@ -23,6 +23,7 @@ class Method:
         self.encoder, self.metric, self.top_m = encoder, metric, top_m
         self.rule, self.tuning, self.reads_text = encoder.rule, encoder.card.tuning, encoder.network.reads_text
         self.shape: tuple[int, ...] = (encoder.mappers, encoder.dim)
+        self.mapper_names = encoder.mapper_names
 
     def inputs(self, images: Iterable[Source]) -> list[Any]:
         return as_photos(images)

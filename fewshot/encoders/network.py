@@ -73,6 +73,10 @@ class Network(nn.Module, ABC):
     def forward(self, pixels: Tensor) -> Tensor:
         return self.head(self.backbone(pixels))
 
+    def pooled(self, pixels: Tensor) -> Tensor:
+        """The one vector that the backbone would give without mappers: [images, width]."""
+        return self(pixels)[:, 0]
+
     @abstractmethod
     def prepare(self, dtype: torch.dtype, int8: bool = False) -> None:
         """Turn into the quickest form for inference, for good. Gradients still reach the pixels, by way of floats."""

@@ -43,4 +43,4 @@ def study_mappers(
         if progress:
             progress(done, count)
     curve = [Estimate.of(column / len(truth)) for column in right.T]
-    return MapperStudy(method.encoder.mapper_names, count, curve, matches.view(mappers, -1) / (count * len(truth)))
+    return MapperStudy(method.mapper_names, count, curve, matches.view(mappers, -1) / (count * len(truth)))

@@ -37,6 +37,14 @@ class Plan:
         if (draws := self.episodes * self.way * self.size) > MAX_DRAWS:
             raise InputError(f"These episodes hold {draws:,} images in all, over the limit of {MAX_DRAWS:,}.")
 
+    @classmethod
+    def for_data(cls, data: Labelled, shot: int, episodes: int) -> "Plan":
+        """As near to the papers' 5 classes and 15 queries as the data can meet."""
+        sizes = [size for _, size in Counter(data.labels).most_common() if size > shot] or [shot + 1]
+        way = min(cls.way, max(len(sizes), 2))
+        usual = sizes[-1] if sizes[-1] > shot + 2 else sizes[:way][-1]
+        return cls(way, shot, min(cls.queries, usual - shot), episodes)
+
     @property
     def size(self) -> int:
         return self.shot + self.queries

@@ -9,16 +9,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fewshot.classifier.naming import sentence
 from fewshot.data.labelled import Labelled
 from fewshot.data.names import some
 from fewshot.encoders.method import Method
+from fewshot.encoders.sentences import sentence
 from fewshot.evaluation.drawing import draw_episodes
 from fewshot.evaluation.estimates import Estimate, influences, over_images
 from fewshot.evaluation.mappers import STUDIED_EPISODES, MapperStudy, study_mappers
 from fewshot.evaluation.plan import NO_EXTRAS, Extras, Plan
 from fewshot.evaluation.scoring import episode_predictions, is_right, judged_predictions
-from fewshot.matching.names import SET_METRICS
+from fewshot.matching.names import MEAN_METRICS, PROTONET, SET_METRICS
 from fewshot.progress import Progress
 from fewshot.tasks.settings import TaskSettings
 from fewshot.tasks.task import Task
@@ -120,7 +120,7 @@ def evaluate(
     results, held, features, mappers = [], None, torch.empty(0), None
     for name, method in methods:
         sets = method.metric in SET_METRICS
-        if held != (held := (method.encoder.fingerprint, sets or method.metric)):
+        if held != (held := (method.encoder.fingerprint, method.mapper_names, sets or method)):
             features, mappers = torch.empty(0), None  # frees the last before the next is made
             with stage(f"Encoding with {name}") as progress:
                 features = method.describe(photos, progress)
@@ -128,7 +128,15 @@ def evaluate(
                 with stage(f"Studying the mappers of {name}") as progress:
                     mappers = study_mappers(method, features, images[:STUDIED_EPISODES], shot, progress)
         with stage(f"Episodes with {name}, {method.metric}") as progress:
-            able = replace(extras, names=extras.names and method.reads_text, ridge=extras.ridge and sets)
+            able = (
+                NO_EXTRAS
+                if method.metric == PROTONET
+                else replace(
+                    extras,
+                    names=extras.names and method.reads_text,
+                    ridge=extras.ridge and method.metric in MEAN_METRICS,
+                )
+            )
             if able:
                 names = _name_vectors(episodes, method) if able.names else None
                 predictions = judged_predictions(method, features, images, shot, able, names, progress)

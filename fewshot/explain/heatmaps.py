@@ -1,10 +1,9 @@
-"""Maps as pictures: over their photo, with a legend, and as one sheet to download."""
+"""Maps as pictures: over their photo, and with a legend."""
 
-from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont, ImageOps
+from PIL import Image, ImageDraw
 from plotly.colors import sample_colorscale
 from torch import Tensor
 
@@ -17,9 +16,6 @@ from fewshot.photos.sources import Box, Source
 _SCALES = {False: "Viridis", True: ["rgb(0, 90, 200)", "rgb(247, 247, 247)", "rgb(230, 97, 1)"]}
 _FAINTEST = 1e-4  # of a cosine, over the whole map
 _FLATTEST = 1e-3  # range, as a share of the peak
-_TILE, _GAP, _LINE = 320, 12, 26
-
-Tile = tuple[Image.Image, str]  # a picture and its caption
 
 
 def has_signal(heat: Tensor) -> bool:
@@ -52,27 +48,6 @@ def overlay(
 
 def legend(signed: bool = False, size: tuple[int, int] = (256, 12)) -> Image.Image:
     return Image.fromarray(_colours(signed)[None]).resize(size)
-
-
-def sheet(title: str, rows: Sequence[Sequence[Tile]], legends: Sequence[Tile]) -> Image.Image:
-    """Rows of captioned pictures under a title and legends."""
-    fitted = [[(ImageOps.contain(picture, (_TILE, _TILE)), caption) for picture, caption in row] for row in rows]
-    fitted.insert(0, [(picture.resize((_TILE, 12)), caption) for picture, caption in legends])
-    heights = [max(picture.height for picture, _ in row) + _LINE + _GAP for row in fitted]
-    size = max(3, *map(len, fitted)) * (_TILE + _GAP) + _GAP, sum(heights) + _LINE + 2 * _GAP
-    page = Image.new("RGB", size, "white")
-    draw, font = ImageDraw.Draw(page), ImageFont.load_default(14)
-    draw.text((_GAP, _GAP), title, "black", ImageFont.load_default(18))
-    top = _LINE + 2 * _GAP
-    for row, height in zip(fitted, heights, strict=True):
-        for column, (picture, caption) in enumerate(row):
-            left = _GAP + column * (_TILE + _GAP)
-            page.paste(picture, (left, top))
-            while draw.textlength(caption, font) > _TILE:
-                caption = caption[: min(len(caption) - 4, 100)] + "..."
-            draw.text((left, top + picture.height + 4), caption, "black", font)
-        top += height
-    return page
 
 
 def difference_overlay(model: Model, photo: Source, image: Image.Image) -> Image.Image:

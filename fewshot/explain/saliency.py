@@ -135,10 +135,22 @@ def contrast(
 
 
 def name_map(model: Model, image: Source, label: Any) -> Tensor:
-    """Where a class's name fits: its cosine with a small window around each place, [side, side], less their lowest."""
-    encoder, vector = model.method_.encoder, model.name_vector(label)
-    cosines = name_cosines(encoder, image, vector)
-    return cosines - cosines.min()
+    """Where a class's name fits better than in most of the photo: [side, side], never negative."""
+    cosines = name_cosines(model.method_.encoder, image, model.name_vector(label))
+    return F.avg_pool2d((cosines - cosines.median()).relu()[None], 3, 1, 1, count_include_pad=False)[0]
+
+
+def evidence(model: Model, image: Source, others: Sequence[Source], label: Any, rival: Any) -> dict[str, float]:
+    """The lead of `label` over `rival` in the answer, by where it came from. `others` are classified with the image."""
+    judge, pair = model.class_judge_, [model.index_of(label), model.index_of(rival)]
+    readings = judge.read_all(model.method_.describe([image, *(others if model.refine else ())]))
+    parts = judge.parts(readings)
+    found = {
+        "the examples": parts.examples,
+        "the names": parts.names,
+        "the other photos": judge.refinement(readings, parts),
+    }
+    return {source: float(-scores[0, pair].diff()) for source, scores in found.items()}
 
 
 def _check_gradients(model: Model) -> None:

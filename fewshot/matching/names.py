@@ -20,3 +20,9 @@ METRICS = SET_METRICS | CROP_METRICS
 
 def check_metric(metric: str) -> None:
     check_choice("metric", metric, METRICS)
+
+
+MEAN_METRICS = ("sum-min", "match-sum", "concat")  # every mapper counts, so a regression on their mean can join in
+
+
+PROTONET = "protonet"  # a control for episodes, and no metric of the classifier

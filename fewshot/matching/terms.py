@@ -56,6 +56,11 @@ class Match:
     def score(self) -> float:
         return float(self.values @ self.shares)
 
+    @property
+    def contributions(self) -> Tensor:
+        """Each term's part of the score. Their sizes add up to 1, and one that speaks against is negative."""
+        return F.normalize(self.values * self.shares, p=1, dim=0)
+
     def combine(self, maps: Tensor) -> Tensor:
         """A map for each term to one for the score: each counts as much as its term does."""
         return torch.tensordot(self.shares, maps, 1)

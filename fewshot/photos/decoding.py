@@ -69,7 +69,7 @@ def load_image(source: Source, *, at_least: int | None = None) -> Image.Image:
     if turn is not None:
         image = image.transpose(turn)
     if photo.box:
-        with _room_for(image):
+        with _room_for(image.width * image.height):
             image = image.crop(pixel_box(photo.box, image.size))
     if image is content or image.format:  # a decoder's object keeps metadata of its own, and needs its `info`
         image = image.copy()
@@ -111,7 +111,11 @@ def _decode(data: bytes, name: str, at_least: int | None, mended: bool = False) 
     if not data:
         raise InputError(f"{name}: the file is empty.")
     check_size(name, len(data))
-    image = _open(data)
+    try:
+        image = _open(data)
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):  # some formats check as they open
+        with _room_for(MAX_PIXELS):
+            image = _open(data)
     if image.width * image.height > MAX_PIXELS:
         raise _too_large(name)
     height, is_jpeg = image.height, image.format in ("JPEG", "MPO")
@@ -119,7 +123,7 @@ def _decode(data: bytes, name: str, at_least: int | None, mended: bool = False) 
         image.draft(None, (at_least, at_least))
     deep_colour = image.mode == "RGB" and any("RGB;16" in str(tile.args) for tile in image.tile)
     try:
-        with _room_for(image):
+        with _room_for(image.width * image.height):
             image.load()
     except OSError:
         if mended or not is_jpeg:
@@ -148,10 +152,10 @@ def _open(data: bytes) -> ImageFile.ImageFile:
 
 
 @contextmanager
-def _room_for(image: Image.Image) -> Iterator[None]:
+def _room_for(pixels: int) -> Iterator[None]:
     """Pillow's own limit is below a 200-megapixel phone photo. It is lifted only while such a one is handled."""
     with ExitStack() as stack:
-        if image.width * image.height > _USUAL_LIMIT:
+        if pixels > _USUAL_LIMIT:
             stack.enter_context(_LIMIT_RAISED())
             stack.callback(setattr, Image, "MAX_IMAGE_PIXELS", Image.MAX_IMAGE_PIXELS)
             Image.MAX_IMAGE_PIXELS = MAX_PIXELS

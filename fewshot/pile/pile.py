@@ -9,11 +9,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fewshot.classifier.model import Model
-from fewshot.classifier.naming import Naming, sentence
+from fewshot.classifier.naming import Naming
 from fewshot.classifier.ridge import Ridge, crowding, spread, usual_penalty
 from fewshot.encoders.encoder import Encoder
 from fewshot.encoders.loading import load_encoder
 from fewshot.encoders.registry import DEFAULT_ENCODER
+from fewshot.encoders.sentences import sentence
 from fewshot.errors import InputError, check_number
 from fewshot.matching.matcher import Matcher
 from fewshot.matching.neighbours import nearest

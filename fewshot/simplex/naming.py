@@ -7,15 +7,13 @@ from fewshot.encoders.encoder import Encoder
 from fewshot.encoders.streams import collect
 from fewshot.photos.sources import Source
 
-_SIDE = 14  # places along each edge
-_WINDOW = 0.16  # of the photo, around each
+_SIDE = 16  # places along each edge, as DINOv2 has patches
 
 
 def name_cosines(encoder: Encoder, image: Source, name: Tensor) -> Tensor:
-    """The cosine of a name's vector with a small window around each place: [side, side]."""
-    steps = (torch.arange(_SIDE) + 0.5) / _SIDE
-    centres = torch.cartesian_prod(steps, steps).flip(1)
-    boxes = torch.cat([centres - _WINDOW / 2, centres + _WINDOW / 2], 1).clamp(0, 1)
+    """The cosine of a name's vector with each place of a photo: [side, side]."""
+    corners = torch.cartesian_prod(torch.arange(_SIDE), torch.arange(_SIDE)).flip(1)
+    boxes = torch.cat([corners, corners + 1], 1) / _SIDE
 
     def read(batch: list[Tensor]) -> list[Tensor]:
         return encoder.each(lambda one: encoder.network.regions(encoder.normalise(one[None]), boxes).features, batch)

@@ -6,22 +6,23 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-MIN_AREA = 1 / 3  # with the aspect below, a crop keeps at least half of each side
+from fewshot.training.recipes import SMALLEST_CROP
+
 MAX_ASPECT = 4 / 3
 SHIFT = 8  # pixels
 JITTER = 0.4
 
 
-def augment(pixels: Tensor, size: int, crop_share: float, flip: bool = True) -> Tensor:
+def augment(pixels: Tensor, size: int, crop_share: float, flip: bool = True, smallest: float = SMALLEST_CROP) -> Tensor:
     """uint8 [images, 3, side, side] to floats in 0..1, [images, 3, size, size]."""
-    return jitter(reframe(pixels.float() / 255, size, crop_share, flip))
+    return jitter(reframe(pixels.float() / 255, size, crop_share, flip, smallest))
 
 
-def reframe(images: Tensor, size: int, crop_share: float, flip: bool) -> Tensor:
+def reframe(images: Tensor, size: int, crop_share: float, flip: bool, smallest: float = SMALLEST_CROP) -> Tensor:
     """Crop `crop_share` of the images, shift the others by whole pixels, mirror half, and only then shrink."""
     area, aspect, cropped, mirrored = torch.rand(4, len(images), 1, device=images.device)
     place = torch.rand(len(images), 2, device=images.device) * 2 - 1
-    area = MIN_AREA + (1 - MIN_AREA) * area
+    area = smallest + (1 - smallest) * area
     aspect = ((aspect * 2 - 1) * math.log(MAX_ASPECT)).exp()
     sides = torch.cat([area * aspect, area / aspect], 1).sqrt().clamp(max=1)
     is_crop = cropped < crop_share

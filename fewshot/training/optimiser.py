@@ -11,7 +11,6 @@ from torch import Tensor
 from fewshot.training.learner import Learner
 from fewshot.training.recipes import Stage
 
-MAX_GRADIENT_NORM = 5.0
 WARM_UP = 0.03  # of a cosine stage
 STAIR = 0.15  # of a staircase stage: 30 of the paper's 200 epochs
 
@@ -19,7 +18,7 @@ STAIR = 0.15  # of a staircase stage: 30 of the paper's 200 epochs
 def rate_factor(schedule: str, step: int, steps: int) -> float:
     if schedule == "cosine":
         return min((step + 1) / (WARM_UP * steps), (1 + math.cos(math.pi * step / steps)) / 2)
-    return 0.2 ** int(step / (STAIR * steps)) if schedule == "staircase" else 1.0
+    return 0.2 ** int(step / steps / {"staircase": STAIR, "halfway": 0.5, "constant": math.inf}[schedule])
 
 
 class Optimiser:
@@ -49,7 +48,8 @@ class Optimiser:
         self._restore({name: value for name, value in state.items() if name != "scales"})
 
     def step(self, step: int, steps: int) -> None:
-        torch.nn.utils.clip_grad_norm_(self.parameters.values(), MAX_GRADIENT_NORM)
+        if self.stage.clip:
+            torch.nn.utils.clip_grad_norm_(self.parameters.values(), self.stage.clip)
         for group, rate in zip(self._groups, self._rates, strict=True):
             group["lr"] = rate * rate_factor(self.stage.schedule, step, steps)
         for inner in self._inner.values():

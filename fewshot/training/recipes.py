@@ -47,6 +47,9 @@ RECIPES = {
 }
 
 
+SMALLEST_CROP = 1 / 3  # of an image's area; such a crop keeps at least half of each side
+
+
 @dataclass(frozen=True)
 class Stage:
     """With `per_class`, a batch is an episode. Without, it is a shuffled draw for one linear head per mapper."""
@@ -59,11 +62,13 @@ class Stage:
     batch: int = 256
     per_class: int = 0
     decay: float = 0.0
-    schedule: Literal["cosine", "staircase", "constant"] = "cosine"
+    schedule: Literal["cosine", "staircase", "halfway", "constant"] = "cosine"
     attention_rate: float = 0.0  # if set, the weights that steer attention get an Adam of their own
     checks: int = 10  # how many times it is validated
     temperature: float = 10.0  # on the mean of the cosines, so 10 is the paper's sum of ten
     crop_share: float = 0.4  # the other images are only shifted
+    smallest_crop: float = SMALLEST_CROP
+    clip: float | None = 5.0  # the longest that the gradient may be
     rotation: float = 0.0  # the weight of the loss for telling how an image was turned
     overlap: float = 1.0  # the cosine of two mappers' attention above which they are pushed apart
     distil: float = 0.0  # the share of the loss for ranking a batch as the starting checkpoint does
@@ -103,8 +108,11 @@ def stages_of(recipe: str, block: str = "", width: int = 0) -> list[Stage]:
         first, rate = _TUNED[size]
         second = Stage(EPISODES, "sgd", rate, steps=2500, per_class=8, decay=5e-4, checks=20, temperature=7)
         return [replace(stage, overlap=OVERLAP, positions=128) for stage in (replace(first, checks=20), second)]
-    first = Stage(HEADS, "adam", 1e-3, epochs=400, batch=64, schedule="constant")
+    first = Stage(HEADS, "adam", 1e-3, epochs=400, batch=64, decay=5e-4, schedule="constant")
     if size == "large":
         first = Stage(HEADS, "sgd", 0.1, epochs=200, batch=64, decay=5e-4, schedule="staircase")
-    second = Stage(EPISODES, "sgd", 5e-4, steps=12_000, batch=80, per_class=16, decay=5e-4, schedule="constant")
-    return [replace(stage, checks=40, crop_share=1.0) for stage in (first, second)]
+    way, each = (10, 6) if size == "large" else (5, 9)
+    second = Stage(
+        EPISODES, "sgd", 5e-4, steps=12_000, batch=way * each, per_class=each, decay=5e-4, schedule="halfway"
+    )
+    return [replace(stage, checks=40, crop_share=1.0, smallest_crop=0.08, clip=None) for stage in (first, second)]

@@ -11,8 +11,8 @@ from filelock import FileLock
 
 from fewshot.encoders.checkpoint import Checkpoint
 from fewshot.encoders.encoder import Encoder
+from fewshot.encoders.loading import find_checkpoint
 from fewshot.encoders.network import build_network
-from fewshot.encoders.registry import checkpoint_path
 from fewshot.evaluation.calibrating import calibrate
 from fewshot.progress import counted
 from fewshot.runtime.precision import pick_floats
@@ -98,7 +98,7 @@ def prepare(settings: RunSettings, team: Team, report: Reporter) -> Learner:
 
 def _starting_checkpoint(settings: RunSettings) -> Checkpoint:
     if RECIPES[settings.recipe].starts_from:
-        return Checkpoint.load(checkpoint_path(settings.encoder))
+        return find_checkpoint(settings.encoder)
     torch.manual_seed(settings.seed)
     card = starting_card(settings)
     return Checkpoint(card, build_network(card).state_dict())

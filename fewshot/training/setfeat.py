@@ -95,16 +95,17 @@ class WholeNetwork(SetFeatLearner):
 
     def forward(self, pixels: Tensor, labels: Tensor) -> Tensor:
         stage, start = self.stage, self.lesson.start
-        images = augment(pixels, start.size, stage.crop_share, self.settings.flip)
+        images = augment(pixels, start.size, stage.crop_share, self.settings.flip, stage.smallest_crop)
         if stage.rotation:
             images, turns = rotate_half(images)
         with self.autocast():
             maps = self.network.trunk(start.normalise(images))
             read = [group.sampled(maps[block], stage.positions) for block, group in self.groups.items()]
             sets = torch.cat([vectors.float() for vectors, _ in read] or [self.network.read(maps).float()], 1)
+        centred = self.network.centring(sets)  # in both stages, so that its statistics keep up
         loss = overlap_loss([attention for _, attention in read], stage.overlap) if stage.overlap < 1 else 0.0
         if stage.per_class:
-            return loss + episode_loss(self.logits(sets), stage.per_class)
+            return loss + episode_loss(self.logits(centred), stage.per_class)
         logits = torch.einsum("bmd,mcd->bcm", sets, self.heads) + self.head_biases.T
         if stage.rotation:
             loss = loss + stage.rotation * _per_mapper(logits[:, -TURNS:], turns)
@@ -188,8 +189,9 @@ class MappersOnly(SetFeatLearner):
         stage = self.stage
         with self.autocast():
             read = [group.sampled(x, stage.positions) for group, x in zip(self.groups.values(), maps, strict=True)]
-        logits = self.logits(self._with(old, [vectors for vectors, _ in read]))
-        fit = torch.lerp(episode_loss(logits, stage.per_class), ranking_loss(logits, self.logits(old)), stage.distil)
+        logits = self.logits(self.network.centring.train()(self._with(old, [vectors for vectors, _ in read])))
+        taught = self.logits(cast(SetFeat, self.lesson.start.network).centring(old))
+        fit = torch.lerp(episode_loss(logits, stage.per_class), ranking_loss(logits, taught), stage.distil)
         return fit + overlap_loss([attention for _, attention in read], stage.overlap)
 
     def describe(self) -> Tensor:
@@ -197,4 +199,4 @@ class MappersOnly(SetFeatLearner):
         for old, *maps in map(self._batch, self.validation_rows(self.lesson.start.batch_size * 4)):
             with self.autocast():
                 sets.append(self._with(old, [group(x) for group, x in zip(self.groups.values(), maps, strict=True)]))
-        return torch.cat(sets)
+        return self.network.centring.eval()(torch.cat(sets))

@@ -106,12 +106,13 @@ def listed_path(name: str) -> Path:
 
 
 def starting_card(settings: RunSettings) -> "Card":
-    from fewshot.encoders.checkpoint import Checkpoint
-    from fewshot.encoders.setfeat.network import new_card
+    from fewshot.encoders.loading import find_checkpoint
+    from fewshot.encoders.setfeat.network import centred, new_card
 
-    if not RECIPES[settings.recipe].starts_from:
-        return new_card(settings.encoder, settings.layout)
-    return Checkpoint.load(checkpoint_path(settings.encoder)).card
+    if RECIPES[settings.recipe].starts_from:
+        return find_checkpoint(settings.encoder).card
+    card = new_card(settings.encoder, settings.layout)
+    return centred(card, settings.flip) if settings.recipe == "tuned" and card.architecture["mapper"] else card
 
 
 def checked(settings: RunSettings) -> RunSettings:

@@ -4,6 +4,7 @@ A network with no mappers is a single-vector baseline: the mean over the last bl
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import groupby
 from typing import Any, Self
 
@@ -13,6 +14,7 @@ from torch import Tensor, nn
 from fewshot.encoders.checkpoint import Card, preprocessing
 from fewshot.encoders.network import Layer, Network
 from fewshot.encoders.setfeat.blocks import Foldable, PlainBlock, ResidualBlock
+from fewshot.encoders.setfeat.centring import MIRROR, SHARE, Centring
 from fewshot.encoders.setfeat.mappers import ConvMappers, LinearMappers, Mappers
 from fewshot.errors import InputError, check_choice, check_number
 from fewshot.progress import Progress
@@ -50,10 +52,23 @@ def new_card(name: str, layout: Sequence[int] | None = None) -> Card:
     return Card(name, {"family": "setfeat", **architecture}, preprocessing(84))
 
 
+def centred(card: Card, mirrors: bool = True) -> Card:
+    """The card with our additions to the paper's network: see `Centring`."""
+    return replace(card, architecture=card.architecture | {"share": SHARE, "mirror": MIRROR * mirrors})
+
+
 class SetFeat(Network):
     technique = "integrated-gradients"
 
-    def __init__(self, channels: Sequence[int], block: str, mapper: str | None, layout: Sequence[int]) -> None:
+    def __init__(
+        self,
+        channels: Sequence[int],
+        block: str,
+        mapper: str | None,
+        layout: Sequence[int],
+        share: float | None = None,
+        mirror: float = 0,
+    ) -> None:
         super().__init__()
         self.dim = channels[-1]
         make_block = {"plain": PlainBlock, "residual": ResidualBlock}[block]
@@ -70,6 +85,8 @@ class SetFeat(Network):
         self.mapper_names = names or ["Whole image"]
         blocks = [[*row] for _, row in groupby(range(len(self.mapper_names)), self.mapper_blocks.__getitem__)]
         self.mapper_rows = [row[start : start + 4] for row in blocks for start in range(0, len(row), 4)]
+        self.centring = nn.Identity() if share is None else Centring(len(self.mapper_names), self.dim, share)
+        self.mirror = mirror
         self.prefers_int8 = block == "residual"  # its rounding pays only for large convolutions
 
     @classmethod
@@ -80,7 +97,10 @@ class SetFeat(Network):
         for width, count in zip(channels, layout, strict=True):
             check_number("A block's width", width, 1, MAX_CHANNELS, whole=True)
             check_number("The number of mappers", count and sum(map(abs, layout)), 0, MAX_MAPPERS, whole=True)
-        return cls(channels, card.architecture["block"], card.architecture["mapper"], layout)
+        share, mirror = card.architecture.get("share"), card.architecture.get("mirror", 0)
+        check_number("share", share or 0, 0, 100)
+        check_number("mirror", mirror, 0, 1)
+        return cls(channels, card.architecture["block"], card.architecture["mapper"], layout, share, mirror)
 
     def trunk(self, pixels: Tensor) -> list[Tensor]:
         """Each block's output, as far as the last one that is read."""
@@ -95,13 +115,25 @@ class SetFeat(Network):
         return torch.cat([mappers(maps[int(b)]) for b, mappers in self.mappers.items()], 1)
 
     def backbone(self, pixels: Tensor) -> Tensor:
-        return self.read(self.trunk(pixels))
+        return self._finish(self.read(self.trunk(pixels)), self._mirrored(pixels))
+
+    def pooled(self, pixels: Tensor) -> Tensor:
+        return self.trunk(pixels)[-1].mean((2, 3))
+
+    def _mirrored(self, pixels: Tensor) -> Tensor | None:
+        return self.read(self.trunk(pixels.flip(-1))) if self.mirror else None
+
+    def _finish(self, sets: Tensor, mirrored: Tensor | None) -> Tensor:
+        return self.centring(sets if mirrored is None else torch.lerp(sets.float(), mirrored.float(), self.mirror))
 
     def layers(self, pixels: Tensor) -> list[list[Layer]]:
-        maps = self.trunk(pixels)
+        maps, mirrored = self.trunk(pixels), self._mirrored(pixels)
 
         def layer(block: int) -> Layer:
-            return Layer(maps[block].clone(), lambda changed: self.read([*maps[:block], changed, *maps[block + 1 :]]))
+            def read(changed: Tensor) -> Tensor:
+                return self._finish(self.read([*maps[:block], changed, *maps[block + 1 :]]), mirrored)
+
+            return Layer(maps[block].clone(), read)
 
         layers = {block: layer(block) for block in set(self.mapper_blocks)}
         return [[layers[block]] for block in self.mapper_blocks]
@@ -122,4 +154,5 @@ class SetFeat(Network):
             for name, conv in block.named_children():
                 if isinstance(conv, nn.Conv2d) and conv.kernel_size == (3, 3) and conv.in_channels > 3:
                     setattr(block, name, Int8Conv(conv))
-        self.to(dtype)
+        self.blocks.to(dtype)
+        self.mappers.to(dtype)

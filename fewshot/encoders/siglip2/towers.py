@@ -23,7 +23,7 @@ TOKENS = 64  # every sentence is padded to this, as in its training
 
 _END = 1
 _RENAMED = {"layer_norm": "norm", "self_attn.out_proj": "attn.proj"}
-_EXACT_BLOCKS = (0,)  # those that int8 would spoil
+_EXACT_BLOCKS = (0, 1, 5, 9)  # a few of their activations are so large that int8 would round the rest away
 
 
 class Pooled(NamedTuple):

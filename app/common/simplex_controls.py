@@ -1,4 +1,4 @@
-"""The Objects page's settings. They are saved with the task, since the simplex metric uses them too."""
+"""The simplex method's settings. They are saved with the task, since its metric uses them too."""
 
 from collections.abc import Callable
 from typing import Any
@@ -35,7 +35,10 @@ def show(current: SimplexSettings) -> None:
             "The paper's settings",
             key="simplex_paper",
             on_change=state.change_settings,
-            kwargs={"simplex": {} if paper else {"paper": True}},
-            help="200 crops, each cut out and encoded as an image, and a threshold of 1.5. Takes seconds a photo.",
+            kwargs={"simplex": changes | {"paper": not paper}},
+            help="200 crops, each cut out and encoded as an image, and a threshold of 1.5. Takes seconds a photo. "
+            "What you changed above stays changed.",
         )
-        st.button("Reset", on_click=state.change_settings, kwargs={"simplex": {}}, disabled=not changes)
+        st.button(
+            "Reset", on_click=state.change_settings, kwargs={"simplex": {}}, disabled=changes in ({}, {"paper": False})
+        )

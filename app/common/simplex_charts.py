@@ -1,5 +1,6 @@
-"""The Objects page's three charts."""
+"""The simplex method's charts. Imported only once the model has loaded."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,9 @@ import streamlit as st
 from common import charts, pictures
 from common.text import chart_text
 from fewshot.explain.simplex_views import Plane
-from fewshot.photos.sources import Photo, crop
+from fewshot.photos.sources import Box, Photo, crop
 from fewshot.simplex.drawing import COLOURS
-from fewshot.simplex.objects import Scene, error_ratios
+from fewshot.simplex.objects import FoundObject, Scene, error_ratios
 from fewshot.simplex.settings import SimplexSettings
 
 _GREY = "#868e96"
@@ -106,3 +107,25 @@ def plane(scene: Scene, view: Plane) -> None:
     figure.update_yaxes(visible=False, scaleanchor="x")
     _draw(figure, "plane", "The crops among three class centres")
     st.caption("The same crops, on the plane through the centres of the three nearest classes (stars).")
+
+
+def vertex(photo: Photo, number: int, found: FoundObject, use: Callable[[Box], None] | None = None) -> None:
+    with st.container(
+        border=True, horizontal=True, vertical_alignment="center", width="content", wrap=False, key=f"object_{number}"
+    ):
+        for box, caption in ((found.box, "Its box"), (found.crop, "Nearest crop")):
+            with st.container(width=80, gap=None):
+                pictures.show(crop(photo, box), 80)
+                st.caption(caption)
+        with st.container(gap="xsmall", width=112):
+            st.markdown(
+                f":{('orange', 'blue', 'green')[number]}-badge[Object {number + 1}]  \n{found.share:.0%} of the crops"
+            )
+            if use:
+                st.button(
+                    "Use this",
+                    key=f"vertex_{photo.key}_{found.box}_{number}",
+                    size="small",
+                    on_click=use,
+                    args=(found.box,),
+                )

@@ -1,0 +1,104 @@
+"""Saying which part of a photo counts. Imported only once the model has loaded."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import streamlit as st
+
+from common import components, encoders, fitted, pictures, state, text, work
+from common.photo_choice import photo_id
+from common.text import count, plain, shortened
+from fewshot.classifier.answers import Answer
+from fewshot.photos.sources import Box, crop
+from fewshot.simplex.candidates import Candidates
+from fewshot.simplex.drawing import COLOURS
+from fewshot.simplex.objects import FoundObject
+from fewshot.tasks.task import Item, Role, Task
+
+_NAMED_CHANGES = 8
+
+
+def answers_now() -> dict[tuple[str, str], str]:
+    pairs = zip(state.task().queries, fitted.outcomes()[1], strict=True)
+    return {item.id: one.answer.shown for item, one in pairs if isinstance(one.answer, Answer)}
+
+
+class Chooser:
+    def __init__(self, item: Item, role: Role) -> None:
+        self.item, self.role, self.whole = item, role, crop(item.photo, None)
+        encoder = encoders.current()
+        self.found = work.remember("candidates", (encoder, self.whole.key), lambda: Candidates(encoder, self.whole))
+        self.before, self.by_name = answers_now(), self._picked_by_name()
+
+    def show_photo(self, objects: Sequence[FoundObject]) -> None:
+        picture = pictures.large(self.whole)
+        data = {
+            "id": photo_id(self.whole),
+            "src": pictures.url(self.whole, pictures.LARGE),
+            "name": self.whole.name,
+            "aspect": picture.width / picture.height,
+            "objects": [{"box": one.box, "colour": colour} for one, colour in zip(objects, COLOURS, strict=False)],
+            "chosen": self.item.photo.box or self.by_name,
+        }
+        components.mount(Path(__file__).with_name("box"), data, self._act)
+
+    def show_choices(self) -> None:
+        st.subheader("Which part counts?")
+        st.caption("Click a thing in the photo, drag a box around it, or take one of these.")
+        with st.grid(6, min_column_width=64, gap="xsmall"):
+            for number, box in enumerate(self.found.best()):
+                with st.container(gap="xxsmall", key=f"candidate_{number}"):
+                    pictures.show(part := crop(self.whole, box))
+                    is_chosen = part.box == self.item.photo.box
+                    st.button(
+                        "✓" if is_chosen else "Use",
+                        key=f"use_{part.key}",
+                        type="primary" if is_chosen else "secondary",
+                        width="stretch",
+                        size="small",
+                        on_click=self.choose,
+                        args=(box,),
+                    )
+        if self.found.encoder.network.reads_text:
+            key = f"thing_{photo_id(self.whole)}"
+            st.text_input(
+                "Or type what it is", placeholder="cup", max_chars=100, key=key, on_change=self._name, args=(key,)
+            )
+        if self.item.photo.box:
+            with st.container(horizontal=True, vertical_alignment="center"):
+                st.caption("Only the bright part counts now.", width="content")
+                st.button("Use the whole photo", on_click=self.choose, args=(None,))
+        elif self.by_name:
+            st.caption(f"The name “{plain(self.item.label)}” picked the bright part, and only that counts.")
+        self._show_changes()
+
+    def choose(self, box: Box | None) -> None:
+        step = state.last_step()
+        state.apply(f"Chose what counts in {self.whole.short_name}", Task.choose_object, self.item, box, self.role)
+        if state.last_step() != step:
+            st.session_state["answers_before"] = state.last_step(), self.before
+
+    def _act(self, action: dict[str, Any]) -> None:
+        if action["id"] == photo_id(self.whole):
+            self.choose(tuple(action["box"]) if "box" in action else self.found.at(*action["point"]))
+
+    def _name(self, key: str) -> None:
+        if name := st.session_state[key].strip():
+            with text.noting():
+                self.choose(self.found.named(name))
+
+    def _picked_by_name(self) -> Box | None:
+        if self.role == "queries" or not fitted.can_classify():
+            return None
+        return fitted.classifier(one_class=True).picked_boxes_[state.task().examples.index(self.item)]
+
+    def _show_changes(self) -> None:
+        if self.role == "queries" and self.item.id in self.before:
+            st.markdown(f"Its answer: **{plain(self.before[self.item.id])}**")
+        step, before = st.session_state.get("answers_before", (None, None))
+        if before and step == state.last_step():
+            changed = [(id[1], before[id], now) for id, now in self.before.items() if before.get(id, now) != now]
+            lines = [f"- {plain(shortened(name))}: {plain(was)} → **{plain(now)}**" for name, was, now in changed]
+            more = [f"- and {len(lines) - _NAMED_CHANGES:,} more"] * (len(lines) > _NAMED_CHANGES)
+            st.success("\n".join([f"{count(len(lines), 'answer')} changed.", *lines[:_NAMED_CHANGES], *more]))
