@@ -1,4 +1,4 @@
-"""Adapt dinov2-s to each data set with `fewshot train`: its time, its peak memory, and 1-shot error on test classes."""
+"""Adapt an encoder to each data set with `fewshot train`: its time, its peak memory, and the error on unseen classes."""
 
 import subprocess
 import sys
@@ -6,20 +6,19 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import psutil
 
-from benchmarks.common import arguments, baseline_features, header, load_part, mean_and_interval, row
+from benchmarks.common import arguments, header, row
+from benchmarks.sets import DataSet
 from fewshot.encoders.loading import load_encoder
-from fewshot.encoders.method import Method
-from fewshot.evaluation.drawing import draw_episodes
-from fewshot.evaluation.scoring import episode_accuracies
-from fewshot.matching.metrics import PAPER_RULE
+from fewshot.encoders.registry import DEFAULT_ENCODER
 
 
-def adapt(data: Path, out: Path) -> tuple[float, float]:
+def adapt(data: Path, out: Path, *more: str) -> tuple[float, float]:
     """Of the command and its job together: seconds from launch to exit, and peak GB."""
     began, peak = time.perf_counter(), 0
-    command = [sys.executable, "-m", "fewshot", "train", str(data), "--out", str(out), "--device", "cpu"]
+    command = [sys.executable, "-m", "fewshot", "train", str(data), "--out", str(out), "--force", *more]
     with subprocess.Popen(command, stdout=sys.stderr) as process:
         while process.poll() is None:
             with suppress(psutil.NoSuchProcess):
@@ -34,28 +33,22 @@ def adapt(data: Path, out: Path) -> tuple[float, float]:
 
 def main() -> None:
     parser = arguments(__doc__)
-    parser.add_argument("out", type=Path, help="a folder for the checkpoints; one that is there is not trained again")
-    parser.add_argument("--sets", nargs="+", default=["grocery", "omniglot"])
-    parser.add_argument("--only-train", action="store_true")
-    options = parser.parse_args()
-    paths = {name: options.out / f"{name}.safetensors" for name in options.sets}
-    costs = {name: adapt(options.data / name, path) for name, path in paths.items() if not path.exists()}
-    header("Data", "Seconds", "Peak GB")
-    for name, (seconds, memory) in costs.items():
-        row(name, f"{seconds:.0f}", f"{memory:.1f}")
-    if options.only_train:
-        return
-
-    header("Data", "Baseline", "dinov2-s", "Adapted", "Error, as a share of the baseline's")
-    for name, path in paths.items():
-        photos, labels = load_part(options.data, name, "test")
-        episodes = draw_episodes(labels, 5, 16, 2000)
-        ours = [Method(load_encoder(encoder), "sum-min") for encoder in ("dinov2-s", path)]
-        plain = Method(ours[0].encoder, "sum-min")
-        plain.rule = PAPER_RULE
-        results = [episode_accuracies(plain, baseline_features(photos), episodes, 1)]
-        results += [episode_accuracies(method, method.describe(photos), episodes, 1) for method in ours]
-        row(name, *map(mean_and_interval, results), f"{(1 - results[2].mean()) / (1 - results[0].mean()):.2f}")
+    parser.add_argument("out", type=Path, help="a folder for the checkpoints")
+    parser.add_argument("--encoder", default=DEFAULT_ENCODER)
+    parser.add_argument("--sets", nargs="+", default=["grocery", "miniimagenet"])
+    parser.add_argument("--part", default="test")
+    options, more = parser.parse_known_args()  # the rest go to `fewshot train`
+    header("Error in %, one example, no names", "Seconds", "Peak GB", "Before", "After")
+    for name in options.sets:
+        path = options.out / f"{name}.safetensors"
+        taken, memory = adapt(options.data / name, path, "--encoder", options.encoder, *more)
+        errors = []
+        for encoder in (options.encoder, path):
+            data = DataSet(options.data, name, options.part, load_encoder(encoder))
+            errors.append(
+                np.mean([data.model_error(data.fit(rows, use_names=False), rest) for rows, rest in data.draws(1, 10)])
+            )
+        row(name, f"{taken:.0f}", f"{memory:.1f}", *(f"{error:.1f}" for error in errors))
 
 
 if __name__ == "__main__":

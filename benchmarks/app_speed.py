@@ -9,73 +9,100 @@ from pathlib import Path
 
 from playwright.sync_api import Page
 
-from benchmarks.browser import IDLE, Server, chromium, settle, upload
+from benchmarks.browser import Server, chromium, settle, upload
 from benchmarks.common import Peak, arguments, header, load_part, phone_photos, row, seconds
-from fewshot.photos.sources import as_photo
+from fewshot.encoders.registry import DEFAULT_ENCODER
 from fewshot.tasks import store as task_store
+from fewshot.tasks.settings import TaskSettings
 from fewshot.tasks.task import Task
 
-# Measured inside the page, from the click to the frame that shows another first card.
-_CLICK = """button => new Promise(done => {
-    const text = () => document.querySelector('.st-key-card_0')?.innerText, before = text(), start = performance.now();
-    const look = () => text() && text() !== before ? done(performance.now() - start) : requestAnimationFrame(look);
-    button.click();
+# Measured inside the page, from a key to the frame that shows another photo.
+_ANSWER = """photo => new Promise(done => {
+    const before = photo.alt, start = performance.now();
+    const look = () => photo.alt !== before ? done(performance.now() - start) : requestAnimationFrame(look);
+    photo.getRootNode().querySelector('.choices > *').click();
     look();
 })"""
 
 
-def large_task(data: Path) -> str:
-    """Stores 20 classes of one example, and 480 queries."""
-    photos, labels = load_part(data, "cub", "train", 25)
-    task = Task("Large")
-    task.add_examples(photos[:500:25], [str(int(label)) for label in labels[:500:25]])
-    task.add_queries([photo for index, photo in enumerate(photos[:500]) if index % 25])
+def large_task(data: Path, count: int, encoder: str) -> str:
+    """Stores 20 classes of one example, and `count` queries."""
+    photos, labels = load_part(data, "miniimagenet", "test", each := count // 20 + 1)
+    task = Task("Large", settings=TaskSettings(encoder, refine=True))
+    task.add_examples(photos[::each], [str(int(label)) for label in labels[::each]])
+    task.add_queries([photo for index, photo in enumerate(photos) if index % each])
     return str(task_store.create(task).id)
-
-
-def phone_task(files: list[Path]) -> str:
-    """Stores 100 photos, made different by bytes after each file's end."""
-    task, photos = (
-        Task("Phone"),
-        [as_photo(files[n % len(files)].read_bytes() + bytes(1 + n), f"{n}.jpg") for n in range(100)],
-    )
-    task.add_examples(photos[:5], "abcde")
-    task.add_queries(photos[5:])
-    return str(task_store.create(task).id)
-
-
-def next_page(page: Page, name: str) -> None:
-    clicks = []
-    for _ in range(7):
-        settle(page)
-        clicks.append(page.locator(".st-key-query_page button").last.evaluate(_CLICK) / 1e3)
-    row(f"the next page of {name}, median of 7", f"{statistics.median(clicks):.2f} s")
 
 
 def timed(name: str, work: Callable[[], object]) -> None:
     row(name, f"{seconds(work):.2f} s")
 
 
-def five_and_ten(page: Page, files: list[Path], name: str) -> None:
-    page.get_by_test_id("stSidebar").get_by_role("button", name="New").click()
+def five_and_ten(page: Page, url: str, files: list[Path], name: str) -> None:
+    page.goto(f"{url}/?task=new")
     upload(page, "queries", files[5:15])
-    start = time.perf_counter()
-    page.get_by_text("10 photos will then be classified").wait_for()
-    first = time.perf_counter() - start
-    upload(page, "examples", files[:5])
-    start = time.perf_counter()
-    page.locator(".st-key-card_9").wait_for()
-    row(f"five examples and ten queries, {name}", f"{first + time.perf_counter() - start:.2f} s")
+    first = seconds(page.locator(".tile").nth(9).wait_for)
+    upload(
+        page,
+        "examples",
+        dict(
+            zip(
+                ("apple.jpg", "milk.jpg", "juice.jpg", "melon.jpg", "leek.jpg"),
+                map(Path.read_bytes, files),
+                strict=False,
+            )
+        ),
+    )
+    row(
+        f"five examples and ten queries, {name}", f"{first + seconds(page.get_by_text('Confirm').first.wait_for):.2f} s"
+    )
+
+
+def in_a_large_task(page: Page, address: str) -> None:
+    page.goto(address)
+    timed(
+        "the large task, none encoded: its first photos",
+        page.locator("[data-testid=stImageContainer] img[alt$='.jpg']").nth(20).wait_for,
+    )
+    timed("… and then all of its answers", page.locator(".tile").first.wait_for)
     settle(page)
+    page.locator(".tile .photo").first.click()
+    page.get_by_role("button", name="Confirm").click()
+    timed("confirming a photo in it", page.locator(".tile.person").wait_for)
+    page.get_by_role("radio", name="What next").click()
+    waits = []
+    for _ in range(7):
+        settle(page)
+        waits.append(page.locator("img.photo").evaluate(_ANSWER) / 1e3)
+    row("the next question in it, median of 7", f"{statistics.median(waits):.2f} s")
+
+
+def camera(page: Page, url: str) -> None:
+    page.goto(url)
+    page.get_by_text("Fastest").click()
+    settle(page)
+    page.get_by_role("radio", name="Live camera").click()
+    counts = []
+    for wait in (3000, 5000):
+        page.wait_for_timeout(wait)
+        counts.append(int(page.locator("[data-answers]").get_attribute("data-answers") or 0))
+    row("the live camera, with the fastest model", f"{(counts[1] - counts[0]) / 5:.1f} answers a second")
+    page.goto("about:blank")
 
 
 def main() -> None:
-    data = arguments(__doc__).parse_args().data
+    parser = arguments(__doc__)
+    parser.add_argument("--photos", type=int, default=5000, help="in the large task")
+    parser.add_argument("--encoder", default=DEFAULT_ENCODER, help="of the large task")
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, chromium() as browser:
         os.environ["FEWSHOT_HOME"] = folder
-        task_id, phones = large_task(data), phone_photos(data, Path(folder), 15)
+        task_id, phones = (
+            large_task(options.data, options.photos, options.encoder),
+            phone_photos(options.data, Path(folder), 15),
+        )
         page = browser.new_page(viewport={"width": 1440, "height": 1000})
-        page.set_default_timeout(60_000)
+        page.set_default_timeout(600_000)
         header("In the app", "")
         start = time.perf_counter()
         with Server(folder) as server:
@@ -83,26 +110,15 @@ def main() -> None:
             page.goto(server.url)
             page.locator(".st-key-classes img").first.wait_for()
             row("the server's start to a drawn first page", f"{time.perf_counter() - start:.2f} s")
-            page.locator(".st-key-card_0").wait_for()
+            page.locator(".tile").first.wait_for()
             row("… and to the sample's answers", f"{time.perf_counter() - start:.2f} s")
-            settle(page)
-            folders = sorted((data / "grocery" / "train").iterdir())[:15]
-            five_and_ten(page, [folder / f"{n:04}.jpg" for n, folder in enumerate(folders)], "grocery photos")
-            five_and_ten(page, phones, "12-megapixel files")
-
-            page.goto(f"{server.url}/?task={task_id}")
-            timed("opening a task of 500 photos, none encoded", page.locator(".st-key-card_0").wait_for)
-            next_page(page, "that task")
-            for name in ("Objects", "Saliency", "Map", "Episodes", "Train"):
-                settle(page)
-                start = time.perf_counter()
-                page.get_by_role("link", name=name).first.click()
-                page.get_by_role("heading", name=name, level=1).wait_for()
-                page.wait_for_selector(IDLE)
-                row(f"the {name} page on it, the first time", f"{time.perf_counter() - start:.2f} s")
-            page.goto(f"{server.url}/?task={phone_task(phones)}")
-            page.locator(".st-key-card_0").wait_for()
-            next_page(page, "a task of 12-megapixel files")
+            folders = sorted((options.data / "grocery" / "train").iterdir())[:15]
+            five_and_ten(
+                page, server.url, [folder / f"{n:04}.jpg" for n, folder in enumerate(folders)], "grocery photos"
+            )
+            five_and_ten(page, server.url, phones, "12-megapixel files")
+            camera(page, server.url)
+            in_a_large_task(page, f"{server.url}/?task={task_id}")
             row("the server's peak memory", f"{memory.gigabytes:.2f} GB")
 
 

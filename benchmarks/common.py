@@ -17,6 +17,7 @@ from PIL import Image
 from torch import Tensor
 
 from fewshot.encoders.checkpoint import Checkpoint
+from fewshot.encoders.encoder import Encoder
 from fewshot.encoders.loading import head_path
 from fewshot.encoders.registry import ENCODERS, checkpoint_path
 from fewshot.photos.sources import Photo, as_photo
@@ -157,3 +158,9 @@ def ship(name: str, checkpoint: Checkpoint) -> None:
         Checkpoint(checkpoint.card, fitted).save(head_path(name))
     else:
         checkpoint.save(checkpoint_path(name))
+
+
+def forget_features(encoder: Encoder) -> None:
+    """Nothing in the cache belongs to it any more."""
+    encoder.fingerprint += "!"
+    encoder.backbone_fingerprint += "!"

@@ -13,25 +13,35 @@ import torch
 import torch.nn.functional as F
 from PIL import Image
 
-from benchmarks.common import Peak, arguments, header, load_part, phone_photos, row, run_baseline, seconds
+from benchmarks.common import (
+    arguments,
+    forget_features,
+    header,
+    load_part,
+    phone_photos,
+    row,
+    run_baseline,
+    seconds,
+)
 from benchmarks.gradient_simplex import descend
 from benchmarks.plain_setfeat import plain_setfeat
 from fewshot import Classifier, find_objects, load_encoder, load_image
 from fewshot.encoders.encoder import Encoder
+from fewshot.encoders.registry import checkpoint_path
 from fewshot.photos.sources import Source
 from fewshot.simplex.crops import crop_boxes, encode_crops, working_copy
 from fewshot.simplex.settings import SimplexSettings
 from fewshot.simplex.solver import fit_simplices
-from fewshot.tasks import SAMPLES_FOLDER
+from fewshot.tasks.samples import SAMPLES_FOLDER
 
-ROUNDS = 5
+ROUNDS = 3
 
 
 def race(name: str, ours: Callable[[], object], theirs: Callable[[], object], encoder: Encoder, count: int) -> None:
     """By turns, so that both meet the same machine; the median of each."""
     times = []
     for _ in range(ROUNDS):
-        encoder.fingerprint += "!"  # nothing in the cache belongs to it any more
+        forget_features(encoder)
         times.append([seconds(ours), seconds(theirs)])
     fast, slow = torch.tensor(times).median(0).values.tolist()
     row(name, f"{count / fast:.1f}", f"{count / slow:.2f}", f"{slow / fast:.1f}")
@@ -41,15 +51,13 @@ def encoding(data: Path, scratch: Path) -> None:
     photos: Sequence[Source] = load_part(data, "grocery", "train", 3)[0][:96]
     images, phones = [load_image(photo) for photo in photos], phone_photos(data, scratch, 16)
     dino = load_encoder()
-    dino.encode(images[:4]), run_baseline(images[:4])
-    header(f"Images a second, {dino.precision} with {dino.dtype} on {dino.device}", "Ours", "Alternative", "Ratio")
-    race("dinov2-s, decoded images", lambda: dino.encode(images), lambda: run_baseline(images), dino, len(images))
-    race("dinov2-s, 12-megapixel files", lambda: dino.encode(phones), lambda: run_baseline(phones), dino, len(phones))
+    dino.encode(images[:4])
+    header("Images a second", "Ours", "As in the paper", "Ratio")
     for name in ("setfeat4-64", "setfeat4-512", "setfeat12"):
-        setfeat(load_encoder(name), images[:48] if name == "setfeat12" else images)
+        setfeat(load_encoder(checkpoint_path(name)), images[:48] if name == "setfeat12" else images)
 
     def five_and_ten(files: Sequence[Source]) -> float:
-        dino.fingerprint += "!"
+        forget_features(dino)
         return seconds(lambda: Classifier(dino).fit(files[:5], range(5)).predict(files[5:15]))
 
     header("Five examples and ten queries", "Seconds")
@@ -101,41 +109,19 @@ def solvers(features: torch.Tensor, lam: float) -> None:
 
 def command_line(data: Path, scratch: Path) -> None:
     fewshot = [sys.executable, "-m", "fewshot"]
-    header("Command", "Seconds", "First row after", "Peak memory, GB")
-    row("`fewshot --help`", f"{seconds(lambda: subprocess.check_output([*fewshot, '--help']), 5):.2f}", "", "")
-    phones, things = phone_photos(data, scratch, 15), SAMPLES_FOLDER / "things" / "examples"
-    (scratch / "five").mkdir()
-    for photo in phones[:5]:
-        photo.rename(scratch / "five" / photo.name)
+    header("Command, from a cold process", "Seconds")
+    row("`fewshot --help`", f"{seconds(lambda: subprocess.check_output([*fewshot, '--help']), 3):.2f}")
+    phones, things = phone_photos(data, scratch, 10), SAMPLES_FOLDER / "things" / "examples"
     commands: dict[str, list[str | Path]] = {
-        "classify`, five examples and ten queries of 12 megapixels": ["classify", scratch / "five", *phones[5:]],
-        "objects`, one photo": ["objects", phones[5]],
-        "objects`, the 110 of `scenes`": ["objects", data / "scenes"],
-        "evaluate`, 2,000 episodes on 600 images": ["evaluate", data / "dtd", "--per-class", "60"],
-        "export`, to ONNX": ["export", things, scratch / "things.onnx"],
+        "classify`, six examples and ten queries of 12 megapixels": ["classify", things, *phones],
+        "classify --no-names`, the same": ["classify", things, *phones, "--no-names"],
+        "objects`, one photo": ["objects", phones[0]],
+        "evaluate`, 2,000 episodes on 200 images": ["evaluate", data / "dtd", "--per-class", "20"],
     }
     for number, (title, words) in enumerate(commands.items()):
         variables = os.environ | {"FEWSHOT_HOME": str(scratch / f"home-{number}")}
         run = partial(subprocess.run, [*fewshot, *words], env=variables, capture_output=True, check=True)
-        row(f"`fewshot {title}", f"{seconds(run):.1f}", "", "")
-    files = sorted((data / "miniimagenet" / "train").glob("*/*"))[::3]
-    for name, chosen in (("support", files[10_000:10_200]), ("1000", files[:1000]), ("10000", files[:10_000])):
-        (scratch / name).mkdir()
-        for number, file in enumerate(chosen):
-            (scratch / name / f"{number}.jpg").symlink_to(file.resolve())
-    for name in ("1000", "10000"):
-        command = [*fewshot, "classify", str(scratch / "support"), str(scratch / name)]
-        variables, start = os.environ | {"FEWSHOT_HOME": str(scratch / f"home-{name}")}, time.perf_counter()
-        with subprocess.Popen(command, env=variables, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
-            assert process.stdout
-            memory, arrivals = Peak(process.pid), [time.perf_counter() - start for _ in process.stdout]
-        assert len(arrivals) == int(name) + 1
-        row(
-            f"`fewshot classify`, {int(name):,} photos, 200 classes",
-            f"{arrivals[-1]:.0f}",
-            f"{arrivals[1]:.0f}",
-            f"{memory.gigabytes:.2f}",
-        )
+        row(f"`fewshot {title}", f"{seconds(run):.1f}")
 
 
 def main() -> None:

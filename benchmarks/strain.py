@@ -40,18 +40,18 @@ def crowd(browser: Browser, server: Server, data: Path) -> None:
         sorted((data / "grocery" / "train").glob("*/000[01].jpg")),
     )
     for page in pages:
-        page.locator(".st-key-card_0").wait_for()
+        page.locator(".tile").first.wait_for()
     start = time.perf_counter()
     for number, page in enumerate(pages):
         upload(page, "queries", {f"{n}.jpg": file.read_bytes() for n, file in enumerate(files[number::8][:10])})
     for page in pages:
-        page.get_by_text("39 photos").wait_for()
+        page.get_by_text("41 photos ·").wait_for()
         page.get_by_role("link", name="Saliency").first.click()
     for page in pages:
         page.get_by_role("heading", name="Saliency", level=1).wait_for()
         settle(page)
     tracebacks = sum(page.get_by_test_id("stException").count() for page in pages)
-    whole = sum(one.task is not None and one.task.photo_count() == 45 for one in task_store.list_tasks())
+    whole = sum(one.task is not None and one.task.photo_count() == 47 for one in task_store.list_tasks())
     outcome = f"{time.perf_counter() - start:.0f} s, {tracebacks} tracebacks, {whole} of 8 tasks whole"
     row(
         "eight browsers add ten photos and open Saliency",
@@ -73,7 +73,7 @@ def long_session(browser: Browser, server: Server, data: Path, memory: Peak, rou
             with path.open("ab") as file:
                 file.write(b"\0")
         upload(page, "queries", files)
-        page.get_by_text(f"{29 + 10 * number} photos").wait_for()
+        page.get_by_text(f"{31 + 10 * number} photos ·").wait_for()
         levels.append(memory.now())
     size = sum(path.stat().st_size for path in files) * rounds / 1e9
     thirds = ", ".join(f"{levels[rounds * third // 3 - 1]:.2f}" for third in (1, 2, 3))

@@ -27,7 +27,7 @@ SINGLE = 0.85  # the share of plain Caltech photos that should get one object
 # Chosen on the validation classes of the suite and of pairs, and on every other photo of scenes.
 WINDOWS = {"real_crops": False, "overlap": 0.05, "sharpen": True, "whole": True, "mix": 0.6}
 
-REAL_CROPS = {"crops": 48}
+REAL_CROPS = {"crops": 48, "mix": 0.05}  # on miniImageNet's validation classes, any more of a vertex costs accuracy
 
 
 def simplex_settings(encoder: Encoder, data: Path, per_class: int) -> dict[str, Any]:

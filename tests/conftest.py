@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import hypothesis
@@ -7,6 +8,8 @@ from playwright.sync_api import expect
 import fewshot
 from benchmarks.browser import Server, chromium
 
+# Tests run side by side, and threads that spin while they wait would starve each other.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 hypothesis.settings.load_profile("seeded")
 
@@ -24,13 +27,18 @@ def dino():
 
 
 @pytest.fixture(scope="session")
+def default():
+    return fewshot.load_encoder()
+
+
+@pytest.fixture(scope="session")
 def small():
     return fewshot.load_encoder("setfeat4-64")
 
 
 @pytest.fixture(scope="session")
 def browser():
-    expect.set_options(timeout=90_000)
+    expect.set_options(timeout=60_000)
     with chromium() as launched:
         yield launched
 
@@ -46,7 +54,7 @@ def server(tmp_path_factory):
 def page(browser):
     """A fresh browser. The test fails if it ends on a traceback."""
     context = browser.new_context(viewport={"width": 1440, "height": 1000})
-    context.set_default_timeout(90_000)
+    context.set_default_timeout(60_000)
     opened = context.new_page()
     yield opened
     tracebacks = opened.get_by_test_id("stException").all_inner_texts()

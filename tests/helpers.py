@@ -1,9 +1,12 @@
 """Sample photos, the command line and a running app, for tests."""
 
+import csv
 import io
 import os
 import subprocess
 import sys
+import zipfile
+from types import SimpleNamespace
 
 import numpy as np
 from PIL import Image
@@ -13,7 +16,9 @@ from benchmarks.browser import Server as Server
 from benchmarks.browser import choose as choose
 from benchmarks.browser import settle as settle
 from benchmarks.browser import upload as upload
-from fewshot.tasks import SAMPLES_FOLDER
+from fewshot.encoders.method import Method
+from fewshot.matching.metrics import PAPER_RULE
+from fewshot.tasks.samples import SAMPLES_FOLDER
 
 THINGS = SAMPLES_FOLDER / "things"
 EXAMPLES = sorted(THINGS.glob("examples/*/*.jpg"))
@@ -36,3 +41,23 @@ def saved(image, kind="PNG", **options):
 def run_cli(*arguments, **variables):
     command = [sys.executable, "-m", "fewshot", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, encoding="utf-8", env=os.environ | variables)
+
+
+def zipped(files):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+    return buffer.getvalue()
+
+
+def made_up_method(mappers, dim, metric="sum-min", rule=PAPER_RULE, top_m=2):
+    """A method for features that no encoder made."""
+    card, network = SimpleNamespace(tuning={}), SimpleNamespace(reads_text=False)
+    encoder = SimpleNamespace(
+        rule=rule, mappers=mappers, dim=dim, mapper_names=list(map(str, range(mappers))), card=card, network=network
+    )
+    return Method(encoder, metric, top_m)
+
+
+def rows_of(text):
+    return list(csv.DictReader(text.removeprefix("\ufeff").splitlines()))

@@ -4,23 +4,12 @@ import io
 import json
 import re
 import zipfile
+from xml.etree import ElementTree
 
-from PIL import Image
 from playwright.sync_api import expect
 
 from helpers import QUERIES, THINGS, choose, settle, upload
-
-
-def press(page, name):
-    settle(page)
-    page.get_by_role("radio", name=name, exact=True).or_(page.get_by_role("button", name=name)).first.click()
-    settle(page)
-
-
-def downloaded(page, name):
-    with page.expect_download() as waiting:
-        page.get_by_role("button", name=name).click()
-    return waiting.value.path().read_bytes()
+from pages import downloaded, press, visit
 
 
 def map_points(page):
@@ -37,10 +26,21 @@ def test_saliency(server, page):
     choose(page, "Method", "Attention")
     expect(maps.first).not_to_have_attribute("src", before)
     expect(page.get_by_text("Made with HiResCAM")).to_be_visible()
-    assert Image.open(io.BytesIO(downloaded(page, "PNG"))).format == "PNG"
+    assert len(ElementTree.fromstring(downloaded(page, "Download the sheet")).findall("{*}image")) == 25
+    expect(
+        page.get_by_text(re.compile(r"from the examples, .* from the names, .* from the other photos"))
+    ).to_be_visible()
+    page.set_viewport_size({"width": 1280, "height": 800})
+    settle(page)
+    card, image = (
+        one.bounding_box() for one in (page.locator(".st-key-mappers [data-testid=stColumn]").first, maps.nth(1))
+    )
+    assert image["x"] + image["width"] <= card["x"] + card["width"]
 
     press(page, "Choose photo")
-    page.get_by_role("dialog").get_by_role("button", name=QUERIES[0].name[-18:]).click()
+    page.get_by_role("dialog").get_by_role("button", name=QUERIES[0].name).click()
+    expect(page.locator(".st-key-overall")).to_contain_text(QUERIES[0].name)
+    page.reload()
     expect(page.locator(".st-key-overall")).to_contain_text(QUERIES[0].name)
     choose(page, "Encoder", "setfeat4-64")
     expect(page.get_by_text("Block 4, mapper 4").first).to_be_visible()
@@ -78,10 +78,14 @@ def test_a_lasso_and_the_other_maps(server, page):
         page.mouse.move(*corner, steps=4)
     page.mouse.up()
     expect(page.get_by_text(re.compile(r"\d+ photos selected"))).to_be_visible()
+    press(page, "Confirm their answers")
+    expect(page.locator(".st-key-bar")).to_contain_text("Confirmed")
     press(page, "Mappers")
     expect(page.locator(".st-key-map .legend")).to_contain_text("Top left")
     press(page, "Images")
     press(page, "3-D")
+    visit(page, "Saliency")
+    visit(page, "Map")
     expect(page.get_by_text("Drag to turn the map")).to_be_visible()
 
 
@@ -91,15 +95,20 @@ def test_episodes_of_the_task(server, page):
     expect(page.locator(".st-key-confusion")).to_be_visible()
     press(page, "Mappers")
     expect(page.locator(".st-key-top_m")).to_be_visible()
-    press(page, "Bad examples")
-    expect(page.get_by_text(re.compile(r"An example in \d+")).first).to_be_visible()
     press(page, "Export")
     assert json.loads(downloaded(page, "Everything, JSON"))["episodes"] == 600
     page.keyboard.press("Escape")
+    choose(page, "Encoders", "setfeat4-64")
+    page.keyboard.press("Escape")
+    press(page, "Run")
+    choose(page, "Of", "setfeat4-64, sum-min")
     press(page, "Mistakes")
+    expect(page.get_by_text("Mostly taken for").first).to_be_visible()
     press(page, "See why")
     expect(page.get_by_text("Mapper by mapper")).to_be_visible()
-    expect(page.get_by_role("textbox", name="Task")).to_have_value(re.compile(r"Episode \d+: 5-way 1-shot"))
+    expect(page.get_by_role("textbox", name="Task", exact=True)).to_have_value(re.compile(r"Episode \d+: 5-way 1-shot"))
+    visit(page, "Episodes")
+    expect(page.locator(".st-key-encoders")).to_contain_text("dinov2-siglip2")
 
 
 def test_an_uploaded_episode_opens_as_the_task(server, page):
@@ -114,7 +123,21 @@ def test_an_uploaded_episode_opens_as_the_task(server, page):
     expect(page.get_by_text("“*rare*” has 1")).to_be_visible()
     page.get_by_text("Leave out the small classes", exact=True).click()
     page.get_by_role("tab", name="Look at one episode").click()
-    expect(page.get_by_text(re.compile(r"\d+ of \d+ right with dinov2-s"))).to_be_visible()
+    expect(page.get_by_text(re.compile(r"\d+ of \d+ right with dinov2-siglip2"))).to_be_visible()
     press(page, "Open as the current task")
     expect(page.get_by_role("heading", name="Classify", exact=True)).to_be_visible()
-    expect(page.get_by_role("textbox", name="Task")).to_have_value("Episode 1: 5-way 1-shot, seed 0")
+    expect(page.get_by_role("textbox", name="Task", exact=True)).to_have_value("Episode 1: 5-way 1-shot, seed 0")
+
+
+def test_the_papers_page_leads_to_a_rebuilt_table(server, page):
+    page.goto(f"{server.url}/papers")
+    lines = page.locator(".st-key-match_lines .js-line")
+    expect(lines).to_have_count(10)
+    press(page, "min-min")
+    expect(lines).to_have_count(1)
+    press(page, "Rebuild")
+    expect(page.locator(".st-key-table_0").get_by_role("row").last).to_contain_text(
+        re.compile(r"57\.18\s*\d+\.\d+ ± \d")
+    )
+    press(page, "Simplex: a photo as its objects")
+    expect(page.get_by_text("Each dot is a random crop")).to_be_visible()

@@ -37,7 +37,7 @@ def test_changing_the_metric_encodes_nothing(small, monkeypatch):
 def test_the_outlined_matches_add_up_to_the_score(dino):
     for metric in ("sum-min", "match-sum", "min-min", "top-m"):
         model = Classifier(dino, metric).fit(EXAMPLES, labels_of(EXAMPLES))
-        matches = model.mapper_matches(QUERIES[0], "fish")
+        matches = model.match(QUERIES[0], "fish")
         total = (matches.cosines[range(10), matches.partners] * matches.shares).sum()
         assert float(total) == pytest.approx(
             float(model.method_.scores(model.matcher_, dino.encode(QUERIES[:1]))[0, 1]), abs=1e-5
@@ -53,7 +53,6 @@ def test_one_bad_query_loses_no_other(small):
 @pytest.mark.parametrize(
     ("images", "labels", "message"),
     [
-        (EXAMPLES[:2], ["a", "a"], "only one class"),
         ([], [], "no examples"),
         (EXAMPLES[:2], ["a"], "2 images but 1 labels"),
         (EXAMPLES[:2], ["a", None], "all text or all numbers"),
@@ -75,7 +74,7 @@ def test_bad_use_gets_a_clear_message(small):
 
 def test_bad_examples_can_be_skipped(small):
     images, labels, skipped = [EXAMPLES[0], b"junk", "missing.jpg", EXAMPLES[1]], "abca", []
-    with pytest.raises(InputError, match="only one class"):
+    with pytest.raises(InputError, match="Only one class"):
         Classifier(small).fit(images, labels, skip=skipped.append)
     assert len(skipped) == 2
     model = Classifier(small).fit(images, "abcd", skip=skipped.append)

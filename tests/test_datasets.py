@@ -4,13 +4,17 @@ import zipfile
 import pytest
 
 from fewshot import InputError, load_image
-from fewshot.data import finding as datasets
+from fewshot.data.dataset import dataset_of
 from fewshot.data.finding import find_photos, find_uploads
 from helpers import noise, saved
 
 IMAGE = saved(noise(0))
 CLUTTER = [".DS_Store", "pets/cat/Thumbs.db", "__MACOSX/pets/cat/._1.png", "pets/cat/._1.png", "pets/notes.txt"]
 TREE = ["pets/cat/1.png", "pets/cat/more/2.png", "pets/собака/1.png", "pets/鳥.png"]
+
+
+def labels(found):
+    return dataset_of(found, "mixed").examples().labels
 
 
 def zipped(names):
@@ -32,31 +36,32 @@ def test_a_folder_a_zip_and_an_upload_give_the_same_classes(tmp_path):
         find_uploads([("pets.ZIP", zipped(TREE + CLUTTER))]),
         find_uploads((name, IMAGE) for name in TREE + CLUTTER),
     ):
-        assert found.labels() == ["cat", "cat", "собака", "鳥"]
+        assert labels(found) == ["cat", "cat", "собака", "鳥"]
         assert found.problems == []
         assert [photo.read() for photo in found.photos] == [IMAGE] * 4
 
 
 def test_loose_files_are_named_after_themselves_in_natural_order():
     found = find_uploads((name, IMAGE) for name in ["10.png", "9.png", "cafe\u0301 v1.2.JPG"])
-    assert sorted(found.labels()) == ["10", "9", "café v1.2"]
-    assert found.labels().index("9") < found.labels().index("10")
+    assert sorted(labels(found)) == ["10", "9", "café v1.2"]
+    assert labels(found).index("9") < labels(found).index("10")
 
 
 def test_each_of_several_flat_zips_is_a_class():
-    assert find_uploads([("a.zip", zipped(["1.png"])), ("b.zip", zipped(["1.png"]))]).labels() == ["a", "b"]
+    assert labels(find_uploads([("a.zip", zipped(["1.png"])), ("b.zip", zipped(["1.png"]))])) == ["a", "b"]
 
 
 def test_an_empty_folder_is_an_empty_class():
     found = find_uploads(
         [("pets.zip", zipped(["pets/", "pets/cat/", "pets/cat/1.png", "pets/cat/2.png", "pets/dog/"]))]
     )
-    assert (found.labels(), found.empty_classes()) == (["cat", "cat"], ["dog"])
+    assert dataset_of(found).examples().labels == ["cat", "cat"]
+    assert "“dog” has no usable image" in dataset_of(found).problems[0]
 
 
 def test_utf8_names_without_the_zip_flag():
     data = zipped(["XXX/1.png", "b/1.png"]).replace(b"XXX", "猫".encode())
-    assert sorted(find_uploads([("a.zip", data)]).labels()) == ["b", "猫"]
+    assert sorted(labels(find_uploads([("a.zip", data)]))) == ["b", "猫"]
 
 
 def test_a_bad_zip_or_member_is_named_and_the_rest_go_through(monkeypatch):
@@ -67,5 +72,5 @@ def test_a_bad_zip_or_member_is_named_and_the_rest_go_through(monkeypatch):
     with pytest.raises(InputError, match=r"torn\.zip/a\.png.*damaged"):
         load_image(found.photos[0])
     assert load_image(found.photos[1]).size == (40, 30)
-    monkeypatch.setattr(datasets, "MAX_ZIP_FILES", 3)
+    monkeypatch.setattr("fewshot.data.zips.MAX_ZIP_FILES", 3)
     assert "over the limit of 3" in find_uploads([("many.zip", zipped(TREE))]).problems[0]

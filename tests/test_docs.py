@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from fewshot.classifier.onnx_export import SNIPPET
+from fewshot.tasks.samples import SAMPLES_FOLDER
 from helpers import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "checkpoints/README.md", *ROOT.glob("docs/*.md")]
@@ -18,13 +20,16 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/usage.md", "docs/objects.md"])
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
 def test_python_examples(page, tmp_path, monkeypatch):
+    """A page's blocks run in order, in a folder that holds the samples."""
     monkeypatch.chdir(tmp_path)
-    (example,) = [block for block in blocks(page, "python") if block != SNIPPET]  # that one has a test of its own
+    shutil.copytree(SAMPLES_FOLDER, "fewshot/samples")
     names = {}
-    exec(example, names)
-    assert len(names["model"].classes_) >= 2
+    for block in blocks(page, "python"):
+        if block != SNIPPET:  # which has a test of its own
+            exec(block, names)
+    assert names.keys() & {"model", "pile", "encoder"}
 
 
 def test_the_readmes_command():

@@ -1,25 +1,31 @@
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
 import safetensors.torch
+import timm
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageOps
 
 import fewshot
+from benchmarks.peers import siglip_for_timm
 from fewshot import InputError
+from fewshot.classifier.model import Model
 from fewshot.encoders import checkpoint
 from fewshot.encoders.checkpoint import Checkpoint
 from fewshot.encoders.encoder import Encoder
+from fewshot.encoders.hub import pretrained_weights
 from fewshot.encoders.network import build_network
-from fewshot.encoders.registry import ENCODERS, UNTRAINED_ENCODERS
+from fewshot.encoders.registry import ENCODERS, UNTRAINED_ENCODERS, checkpoint_path
 from fewshot.encoders.setfeat.network import new_card
+from fewshot.photos.decoding import load_image
 from fewshot.runtime.int8 import to_levels
 from fewshot.runtime.lanes import in_lanes
 from fewshot.storage import cache
-from helpers import EXAMPLES, noise, saved
+from helpers import EXAMPLES, QUERIES, ROOT, labels_of, noise, saved
 
 
 def untrained(name, layout=None):
@@ -39,7 +45,7 @@ def test_contract(name, tmp_path):
     assert sets.shape == (6, 10 if name.startswith(("setfeat", "dino")) else 1, encoder.dim)
     assert sets.dtype == torch.float32
     assert sets.isfinite().all()
-    assert torch.equal(sets[0], sets[1])
+    assert torch.allclose(encoder.run(encoder.pixels(images[1])[None])[0], sets[0], atol=0.02 * sets[0].abs().max())
     assert torch.cosine_similarity(sets[0], sets[2], dim=-1).min() > 0.995
     assert not torch.equal(sets[3], sets[4]), "the edges of a wide photo are seen"
     assert encoder.encode([]).shape == (0, *sets.shape[1:])
@@ -69,7 +75,7 @@ def test_any_layout(layout):
 def test_mappers_equal_attention_written_out_as_in_the_paper(name):
     from benchmarks.plain_setfeat import plain_setfeat
 
-    encoder = fewshot.load_encoder(name, precision="fp32", device="cpu")
+    encoder = fewshot.load_encoder(checkpoint_path(name), precision="fp32", device="cpu")  # without our centring
     pixels = torch.stack([encoder.pixels(path) for path in EXAMPLES[:2]])
     expected = plain_setfeat(encoder.checkpoint)(encoder.normalise(pixels))
     assert torch.cosine_similarity(encoder.run(pixels), expected, dim=-1).min() > 0.9999
@@ -117,7 +123,7 @@ def test_the_whole_image_window_is_timms_class_token():
 
     encoder = fewshot.load_encoder("dinov2-s", precision="fp32", device="cpu")
     network, pixels = encoder.network, encoder.normalise(encoder.pixels(EXAMPLES[0])[None])
-    tokens, _ = network.halves(network.trunk(pixels), network.inside)
+    tokens = network.backbone(pixels)[..., network.parts["token"]]
     reference = timm.create_model("vit_small_patch14_dinov2.lvd142m", pretrained=True, img_size=224).eval()(pixels)
     cosines = torch.cosine_similarity(tokens[0], reference, dim=-1)
     assert cosines[0] > 0.9999
@@ -161,23 +167,53 @@ def test_the_cache_follows_content_and_weights(tmp_path, small, monkeypatch):
 
 
 def test_the_cache_is_bounded_and_outlives_damage(home):
-    store = cache.FeatureCache(memory_bytes=50_000, disk_bytes=600_000)
-    for number in range(100):
-        store.put({str(number): torch.full((4000,), float(number))})
+    store, keys = (
+        cache.FeatureCache(memory_bytes=50_000, disk_bytes=600_000),
+        [cache.cache_key(str(n)) for n in range(100)],
+    )
+    for number, key in enumerate(keys):
+        store.put({key: np.full(4000, number, np.float32)})
     file = next(home.glob("cache/*.sqlite"))
-    kept = cache.FeatureCache().get([str(number) for number in range(100)])
+    kept = cache.FeatureCache().get(keys)
     assert file.stat().st_size < 700_000
-    assert "0" not in kept
-    assert kept["99"][0] == 99
+    assert keys[0] not in kept
+    assert kept[keys[99]][0] == 99
 
-    file.write_bytes(file.read_bytes().replace(torch.full((8,), 99.0).numpy().tobytes(), bytes(32), 1))
-    assert cache.FeatureCache().get(["99"]) == {}
+    file.write_bytes(file.read_bytes().replace(np.full(8, 99, np.float32).tobytes(), bytes(32), 1))
+    assert cache.FeatureCache().get(keys[99:]) == {}
     file.write_bytes(b"not a database" * 100)
-    assert cache.FeatureCache().get(["98"]) == {}
-    store.put({"new": torch.ones(3)})
-    assert list(cache.FeatureCache().get(["new"])) == ["new"]
+    assert cache.FeatureCache().get(keys[98:]) == {}
+    store.put({keys[0]: np.ones(3, np.float32)})
+    assert list(cache.FeatureCache().get(keys[:1])) == keys[:1]
+
+
+@pytest.mark.parametrize("name", ["dinov2-s", "setfeat12", "setfeat4-512", "setfeat4-64"])
+def test_the_shipped_weights_give_their_reference_features(name):
+    expected = safetensors.torch.load_file(ROOT / "tests/inputs/expected/features.safetensors")[name].float()
+    found = fewshot.load_encoder(checkpoint_path(name), device="cpu", precision="fp32").encode(EXAMPLES[:1])
+    assert torch.cosine_similarity(found.view_as(expected), expected, dim=-1).min() > 0.9999
+
+
+def test_the_defaults_second_half_is_siglips_own_vector():
+    reference = timm.create_model("vit_base_patch16_siglip_224", pretrained=False, act_layer="gelu_tanh").eval()
+    encoder = fewshot.load_encoder(device="cpu", precision="fp32")
+    weights = pretrained_weights(encoder.network.downloads(encoder.card)[1], prefix="vision_model.")
+    reference.load_state_dict(siglip_for_timm(weights))
+    with torch.no_grad():
+        expected = reference(encoder.pixels(EXAMPLES[0])[None] / 127.5 - 1)
+    assert torch.cosine_similarity(encoder.network.meaning(encoder.encode(EXAMPLES[:1])[:, 0]), expected) > 0.9995
 
 
 def test_encoding_needs_no_writable_folder(small, home: Path):
     home.write_text("a file where the folder should be")
     assert small.encode([noise(77)]).isfinite().all()
+
+
+def test_centred_mappers_let_the_best_pair_decide_and_still_tell_left_from_right(small):
+    scores = {
+        metric: Model(small, metric).fit(EXAMPLES, labels_of(EXAMPLES)).score(QUERIES, labels_of(QUERIES))
+        for metric in ("sum-min", "min-min")
+    }
+    assert scores["min-min"] > scores["sum-min"] - 0.1
+    photo = load_image(EXAMPLES[0])
+    assert Model(small).fit([photo, ImageOps.mirror(photo)], "lr").predict([photo.resize((150, 150))]) == ["l"]

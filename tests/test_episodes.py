@@ -2,8 +2,8 @@ import csv
 import io
 import json
 import shutil
-from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
@@ -11,17 +11,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fewshot
+from fewshot.classifier.model import Model
 from fewshot.data.labelled import Labelled
-from fewshot.encoders.method import Method
 from fewshot.errors import InputError
 from fewshot.evaluation import export, findings
 from fewshot.evaluation import scoring as drawing
 from fewshot.evaluation.drawing import draw_episodes
 from fewshot.evaluation.estimates import Estimate
 from fewshot.evaluation.mappers import study_mappers
-from fewshot.evaluation.plan import Plan, usable
+from fewshot.evaluation.plan import Extras, Plan, usable
 from fewshot.evaluation.run import Episodes, Result, evaluate
 from fewshot.evaluation.scoring import episode_accuracies, episode_predictions
+from fewshot.evaluation.variants import evaluated_method
 from fewshot.matching.metrics import PAPER_RULE, Rule
 from fewshot.matching.names import SET_METRICS
 from fewshot.methods import make_method
@@ -29,16 +30,14 @@ from fewshot.photos.sources import as_photo
 from fewshot.storage.tables import csv_bytes
 from fewshot.tasks.samples import sample_task
 from fewshot.tasks.settings import TaskSettings
-from helpers import EXAMPLES, THINGS, noise, run_cli, saved
+from helpers import EXAMPLES, THINGS, made_up_method, noise, rows_of, run_cli, saved
 
 LABELS = torch.arange(6).repeat_interleave(10)
 RULE = Rule(whole_weight=9, centring=0.7, detail_dim=64, detail_gain=6)
 
 
 def method_for(features, metric="sum-min", rule=PAPER_RULE, top_m=2):
-    mappers, dim = features.shape[1:]
-    encoder = SimpleNamespace(rule=rule, mappers=mappers, dim=dim, mapper_names=list(map(str, range(mappers))))
-    return Method(encoder, metric, top_m)
+    return made_up_method(*features.shape[1:], metric, rule, top_m)
 
 
 def clustered(mappers, dim, seed=0):
@@ -129,7 +128,11 @@ def test_each_image_is_encoded_once_for_all_metrics(small, samples, monkeypatch)
     episodes = Episodes(samples, Plan(2, 1, 1, 3))
     first, second = evaluate(episodes, [("small", make_method(small, metric)) for metric in ("sum-min", "min-min")])
     assert len(seen) == len(set(seen)) == len(episodes.images.unique())
-    assert second.minus(first).mean == pytest.approx(second.accuracy.mean - first.accuracy.mean)
+    monkeypatch.undo()
+    for result in (first, second):
+        task = episodes.task(2, Extras().settings(TaskSettings(metric=result.metric)))
+        answers = Model.from_task(task, small).predict([item.photo for item in task.queries])
+        assert float(result.accuracies[2]) == np.mean(answers == [item.label for item in task.queries])
 
 
 def test_copies_and_bad_files_are_named_and_left_out():
@@ -160,7 +163,9 @@ def test_a_misfiled_image_is_the_top_mistake_and_the_most_harmful_example():
     features[13] = features[45]
     names = [f"={label}" for label in LABELS.tolist()]
     episodes = Episodes(Labelled([as_photo(b"", str(n)) for n in range(60)], names), Plan(6, 1, 4, 200))
-    result = Result("e", "sum-min", 1, episode_predictions(method_for(features), features, episodes.images, 1), None)
+    result = Result(
+        "e", "sum-min", 1, episode_predictions(method_for(features), features, episodes.images, 1), None, episodes
+    )
 
     mistake, harm = findings.mistakes(episodes, result)[0], findings.harmful_examples(episodes, result)[0]
     assert (mistake.image, mistake.taken_for, mistake.wrong) == (13, "=4", mistake.asked)
@@ -184,7 +189,8 @@ def test_the_command_compares_metrics_and_passes_over_a_bad_file(tmp_path):
     done = run_cli("evaluate", data.parent, *options, "--json")
     assert done.returncode == 0 and "broken.jpg" in done.stderr
     first, second = json.loads(done.stdout)["results"]
-    assert first["accuracy"] > 0.2 and first["ci95"] > 0
+    assert first["accuracy"] == pytest.approx(np.trace(first["confusion"]) / 300, abs=1e-4)
+    assert first["accuracy"] - first["ci95"] > 0.3
     assert second["difference"] == pytest.approx(second["accuracy"] - first["accuracy"], abs=1e-5)
     assert sum(map(sum, first["confusion"])) == 30 * 5 * 2
     assert first["mappers"]["top_m"][3]["accuracy"] == pytest.approx(second["accuracy"], abs=0.01)
@@ -194,3 +200,40 @@ def test_the_command_names_a_small_class_before_it_loads_torch():
     done = run_cli("evaluate", THINGS / "queries", PYTHONPROFILEIMPORTTIME="1")
     assert done.returncode == 2 and "“bird” has" in done.stderr
     assert " torch\n" not in done.stderr
+
+
+def test_the_leading_interval_covers_other_images_of_the_same_classes():
+    generator, plan = torch.Generator().manual_seed(0), Plan(4, 1, 4, 300)
+    centres, labels = (
+        torch.randn(4, 1, 1, 16, generator=generator),
+        [str(label) for label in range(4) for _ in range(5)],
+    )
+    episodes, found = Episodes(Labelled([None] * 20, labels), plan), []
+    for _ in range(40):
+        features = (centres + 1.3 * torch.randn(4, 5, 1, 16, generator=generator)).flatten(0, 1)
+        predictions = episode_predictions(method_for(features), features, episodes.images, 1)
+        found.append(Result("made up", "sum-min", 1, predictions, None, episodes))
+    truth = np.mean([one.accuracy.mean for one in found])
+    assert np.mean([abs(one.accuracy.mean - truth) <= one.overall().interval for one in found]) >= 0.85
+    assert np.mean([abs(one.accuracy.mean - truth) <= one.accuracy.interval for one in found]) < 0.5
+
+
+def test_the_papers_controls(small, samples):
+    episodes = Episodes(samples, Plan(3, 1, 2, 20))
+    asked = (("sum-min", ()), ("sum-min", range(1, 11)), ("sum-min", [1]), ("min-min", [1]), ("protonet", ()))
+    methods = [("small", evaluated_method(small, metric, 1, None, mappers)) for metric, mappers in asked]
+    whole, every, first, again, protonet = (one.predictions for one in evaluate(episodes, methods))
+    assert torch.equal(whole, every) and torch.equal(first, again) and not torch.equal(whole, first)
+    vectors = methods[-1][1].describe(samples.photos)[episodes.images, 0]
+    assert torch.equal(
+        protonet.flatten(1).long(), torch.cdist(vectors[:, :, 1:].flatten(1, 2), vectors[:, :, 0]).argmin(-1)
+    )
+    with pytest.raises(InputError, match="from 1 to 10"):
+        evaluated_method(small, "sum-min", 1, None, [11])
+
+
+def test_the_command_keeps_images_with_one_object_and_marks_extras():
+    options = "--encoder dinov2-s --way 3 --queries 2 --episodes 9 --one-object --skip-small --lam 0.2 --refine --csv"
+    done = run_cli("evaluate", THINGS / "queries", *options.split())
+    assert "of 29 images have one object" in done.stderr
+    assert rows_of(done.stdout)[0]["extras"] == "refine"

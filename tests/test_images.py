@@ -1,9 +1,12 @@
+import io
 import struct
 import zlib
 from pathlib import Path
 
 import numpy as np
+import pillow_heif
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageCms
@@ -34,6 +37,8 @@ def png(width, height, depth, colour_type, rows):
 @pytest.mark.parametrize("path", GOOD, ids=lambda path: path.name)
 @pytest.mark.parametrize("given_as", [str, Path.read_bytes, Image.open])
 def test_awkward_files_look_like_clean_ones(path, given_as):
+    if given_as is Image.open and "heic" in path.name:
+        given_as = pillow_heif.HeifImageFile
     image = load_image(given_as(path))
     assert image.mode == "RGB"
     assert difference(image, Image.open(INPUTS / "expected" / f"{path.stem.split('-')[0]}.png")) < 6
@@ -134,3 +139,45 @@ def test_damage_gives_an_image_or_an_input_error(path, place, value, cut):
         assert load_image(bytes(data[: place % len(data)] if cut else data), at_least=32).mode == "RGB"
     except InputError as error:
         assert str(error).startswith("image: ")
+
+
+def test_white_artwork_and_a_hot_pixel_leave_the_picture_to_be_seen():
+    logo = Image.new("RGBA", (60, 60))
+    logo.paste("white", (20, 20, 40, 40))
+    seen = np.asarray(load_image(saved(logo)), int)
+    assert (seen[30, 30] - seen[0, 0]).min() > 60
+    sensor = np.linspace(100, 600, 120 * 160).reshape(120, 160).astype(np.uint16)
+    sensor[3, 3] = 65535
+    assert np.asarray(load_image(saved(Image.fromarray(sensor), "TIFF"))).std() > 30
+
+
+def test_a_missing_tail_is_forgiven_and_a_cut_file_is_not():
+    photo = saved(noise(1, (640, 480)), "JPEG")
+    assert all(difference(load_image(photo[:-cut]), load_image(photo)) < 1 for cut in (2, 60))
+    pillow_heif.from_pillow(noise(1, (512, 512))).save(tiled := io.BytesIO(), tile_size=128)
+    for data in (photo, tiled.getvalue()):
+        with pytest.raises(InputError, match="cut short"):
+            load_image(data[: len(data) // 2])
+
+
+def test_arrays_and_tensors_are_images():
+    pixels = np.array(noise(3))
+    for source in (pixels, pixels / 255, torch.from_numpy(pixels).permute(2, 0, 1)):
+        assert np.array_equal(load_image(source), pixels)
+
+
+def test_two_crops_of_one_opened_file(small):
+    for seed in range(10):
+        image = Image.open(io.BytesIO(saved(noise(seed, (600, 600)), "JPEG")))
+        halves = [fewshot.crop(image, box) for box in ((0, 0, 0.5, 1), (0.5, 0, 1, 1))]
+        assert not torch.equal(*small.encode(halves))
+
+
+def test_a_file_that_is_replaced_during_a_call_leaves_no_wrong_features(small, tmp_path, monkeypatch):
+    frames, path, pixels = [saved(noise(seed)) for seed in (71, 72)], tmp_path / "latest.png", small.pixels
+    path.write_bytes(frames[0])
+    with monkeypatch.context() as patch:
+        patch.setattr(small, "pixels", lambda photo: path.write_bytes(frames[1]) and pixels(photo))
+        small.encode([path])
+    for frame in frames:
+        assert torch.allclose(small.encode([frame]), small.run(pixels(frame)[None]), atol=0.05)

@@ -126,7 +126,7 @@ def test_jobs_wait_for_a_device_and_ctrl_c_stops_one(data):
     with holder.lock():
         command = [sys.executable, "-m", "fewshot", "train", str(data), "--name", "mine", "--device", "cpu"]
         with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-            job = find_job(process.stderr.readline().split()[1].strip(","))
+            job = find_job(next(line for line in process.stderr if line.startswith("Job")).split()[1].strip(","))
             for refused in (control.resume, control.delete, lambda _: start(data, "mine")):
                 with pytest.raises(InputError, match=r"is queued|still running|already making"):
                     refused(job)

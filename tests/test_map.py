@@ -64,7 +64,7 @@ def test_a_sample_keeps_every_class(labels, most):
 
 
 def test_images_lie_at_the_metrics_distance_with_their_roles(small, task):
-    task.queries += [Item(as_photo(EXAMPLES[0], "misfiled"), "fish"), Item(as_photo(b"no", "bad"))]
+    task.queries += [Item(as_photo(EXAMPLES[0].read_bytes() + b"\0", "misfiled"), "fish"), Item(as_photo(b"no", "bad"))]
     found = task_points(fewshot.Classifier.from_task(task, small, metric="match-sum"), task)
     first, second = small.encode(EXAMPLES[:2])
     assert float(found.distances[0, 1]) == pytest.approx(

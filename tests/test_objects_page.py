@@ -1,38 +1,51 @@
+import re
+
 from playwright.sync_api import expect
 
-from helpers import settle
+from helpers import choose, settle
+from pages import answer_is, fill, press
 
 
-def label_of(page, name):
-    return page.locator('[class*="st-key-card_"]').filter(has_text=name).locator("strong")
-
-
-def test_clicking_an_object_changes_a_prediction_and_can_be_undone(page, server):
+def test_a_drawn_box_changes_an_answer_and_everything_outlasts_a_refresh(page, server):
     page.goto(f"{server.url}/?task=two-objects")
-    expect(label_of(page, "pigface.jpg")).to_have_text("bird")
-    flags = page.get_by_role("button", name="Several objects?")
-    expect(flags).to_have_count(4)
-    flags.first.click()
-    expect(page.get_by_role("heading", name="2 objects")).to_be_visible()
     settle(page)
-    page.locator(".st-key-meant_1 button").click()  # the bird, beside a larger flower
-    expect(page.get_by_text("Stands for bird")).to_be_visible()
-    expect(page.locator(".st-key-outcome")).to_contain_text("changed.")
+    page.get_by_text("Use the class names").click()
+    answer_is(page, "pigface.jpg", "bird")
+    press(page, "Several objects?")
+    expect(page.locator('[class*="st-key-candidate_"]')).to_have_count(6)
+    expect(page.get_by_text("Example of bird")).to_be_visible()
+    settle(page)
+    bird = page.locator(".frame .box").nth(1).bounding_box()  # beside a larger flower
+    page.mouse.move(bird["x"] + 2, bird["y"] + 2)
+    page.mouse.down()
+    page.mouse.move(bird["x"] + bird["width"] - 2, bird["y"] + bird["height"] - 2, steps=3)
+    page.mouse.up()
+    expect(page.get_by_text(re.compile(r"pigface.*bird →"))).to_be_visible()
 
-    page.get_by_role("link", name="Classify").first.click()
-    expect(flags).to_have_count(3)
+    press(page, "3")
     page.reload()
-    expect(flags).to_have_count(3)
-    expect(label_of(page, "pigface.jpg")).not_to_have_text("bird")
+    expect(page.get_by_role("heading", name="3 objects")).to_be_visible()
+    expect(page.locator(".chosen")).to_be_visible()
+    seen = set()
+    for _ in range(3):
+        press(page, "Next example with several objects")
+        seen.add(page.get_by_text("Example of").inner_text())
+        expect(page.get_by_role("radio", name="Auto")).to_be_checked()
+    assert len(seen) == 3
 
-    page.get_by_role("link", name="Objects").first.click()
-    page.get_by_role("button", name="Undo").click()
-    expect(page.get_by_role("button", name="This is the object I meant")).to_have_count(2)
-    settle(page)
-    page.locator('[class*="st-key-simplex_"] .scatterlayer .trace .point').first.click(force=True)
-    expect(page.locator(".st-key-chosen_crop img")).to_be_visible()
-    page.get_by_role("link", name="Classify").first.click()
-    expect(label_of(page, "pigface.jpg")).to_have_text("bird")
-    settle(page)
-    page.locator('[class*="st-key-card_"]').filter(has_text="pigface.jpg").get_by_role("button", name="Open").click()
-    expect(page.get_by_text("The outlined two are the closest pair")).to_be_visible()
+
+def test_a_query_is_cropped_by_a_name_and_the_papers_switch_keeps_settings(page, server):
+    page.goto(f"{server.url}/objects")
+    expect(page.get_by_text("To classify: astronaut.jpg")).to_be_visible()
+    fill(page, "Or type what it is", "helmet")
+    frame, box = (page.locator(name).bounding_box() for name in (".frame", ".chosen"))
+    assert box["width"] * box["height"] < 0.4 * frame["width"] * frame["height"]
+    press(page, "Undo")
+    expect(page.locator(".chosen")).to_be_hidden()
+    choose(page, "Encoder", "setfeat4-64")
+    page.get_by_text("Settings", exact=True).click()
+    fill(page, "Seed", 7)
+    for _ in range(2):
+        page.get_by_text("The paper's settings").click()
+        settle(page)
+        expect(page.get_by_label("Seed", exact=True)).to_have_value("7")

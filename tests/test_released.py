@@ -12,6 +12,7 @@ from fewshot.jobs.folder import list_jobs
 from fewshot.photos.thumbnails import problems
 from fewshot.tasks import file as task_file
 from fewshot.tasks import store as task_store
+from fewshot.tasks.record import to_record
 from fewshot.tasks.settings import TaskSettings
 from fewshot.training.run import train
 
@@ -28,7 +29,7 @@ def test_tasks():
     (listing,) = task_store.list_tasks()
     for task in (task_store.load(listing.id), task_file.read("task.fewshot")[0]):
         assert (task.title, task.classes) == ("Été 猫", ["a", "b", "empty"])
-        assert task.settings == TaskSettings("tiny", "top-m", 2, True, 0.85, {"seed": 3})
+        assert task.settings == TaskSettings("tiny", "top-m", 2, True, 0.85, {"seed": 3}, False, "prototype")
         items = task.examples + task.queries
         assert [item.label for item in items] == ["a", "b", "b", "a", None]
         assert (items[2].photo.name, items[2].photo.box) == ("1-1.png", (0.25, 0, 1, 0.75))
@@ -38,7 +39,7 @@ def test_tasks():
 @pytest.mark.parametrize("file", ["saved.classifier", "task.fewshot"])
 def test_classifiers_give_the_same_scores(file):
     queries = [item.photo for item in task_file.read("task.fewshot")[0].queries]
-    scores = fewshot.Classifier.load(file, refine=False).decision_function(queries)
+    scores = fewshot.Classifier.load(file, refine=False).logits(queries)
     assert scores == pytest.approx(np.array([[19.7788, 19.8479], [19.7046, 19.9796]]), abs=2e-3)
 
 
@@ -49,3 +50,19 @@ def test_a_stopped_job_goes_on(capsys):
     assert train(job.folder).before == job.metrics.before
     assert "Resuming from step 3" in capsys.readouterr().out
     assert fewshot.load_encoder("out.safetensors").mappers == 3
+
+
+@pytest.mark.parametrize("release", ["0.2.0", "0.3.0"])
+def test_later_releases(release, tmp_path, monkeypatch):
+    shutil.unpack_archive(Path(__file__).with_name("released") / f"{release}.zip", folder := tmp_path / release)
+    monkeypatch.setenv("FEWSHOT_HOME", str(folder / "home"))
+    (listing,), (packed, _) = task_store.list_tasks(), task_file.read(folder / "task.fewshot")
+    with task_store.edit(listing.id) as stored:
+        assert to_record(stored) == to_record(packed)
+        stored.title = "Changed"
+    assert task_store.load(listing.id).items() and not any(problems([item.photo for item in stored.items()]))
+    queries = [item.photo for item in packed.queries]
+    first, second = (
+        fewshot.Classifier.load(folder / name).logits(queries) for name in ("saved.classifier", "task.fewshot")
+    )
+    assert first == pytest.approx(second, abs=2e-3)

@@ -21,8 +21,7 @@ from fewshot.simplex.metrics import shared_objects
 from fewshot.simplex.objects import fit_scenes
 from fewshot.simplex.settings import SimplexSettings
 from fewshot.simplex.solver import fit_simplices, nearest_weights
-from fewshot.tasks import SAMPLES_FOLDER
-from fewshot.tasks.samples import sample_task
+from fewshot.tasks.samples import SAMPLES_FOLDER, sample_task
 from helpers import EXAMPLES, THINGS, run_cli
 
 SEEDS, SIZES = st.integers(0, 10**6), st.sampled_from([2, 3])

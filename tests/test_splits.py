@@ -6,14 +6,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fewshot import splits
+from fewshot.data.dataset import dataset_of
+from fewshot.data.finding import find_uploads
 from fewshot.data.lists import Entry, parse_list
 from fewshot.errors import InputError
-from fewshot.splits import read_dataset
+from fewshot.splits import parts_of, read_dataset
 
 IMAGES = {f"images/{label}/{label}{n}.jpg": f"{label}{n}".encode() for label in ("ant", "bee") for n in (1, 2)}
 EXPECTED = [(b"ant1", "ant"), (b"ant2", "ant"), (b"bee1", "bee"), (b"bee2", "bee")]
 ROWS = "".join(f"{content.decode()}.jpg,{label}\n" for content, label in EXPECTED)
+
+
+def read_uploaded(files):
+    return parts_of(dataset_of(find_uploads(files)), "The upload")
 
 
 @pytest.fixture(params=["folder", "zip", "uploaded folder", "uploaded zip"])
@@ -134,7 +139,7 @@ def test_an_ambiguous_name_in_an_upload_is_named():
 
 
 def test_a_huge_folder_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(splits, "MAX_FILES", 2)
+    monkeypatch.setattr("fewshot.data.listed.MAX_FILES", 2)
     for name in "abc":
         (tmp_path / name).mkdir()
     with pytest.raises(InputError, match="over the limit of 2 files"):
@@ -167,3 +172,8 @@ def test_any_json_gives_entries_or_a_message_that_names_the_file(record):
         assert str(error).startswith("a.json: ")
     else:
         assert all(isinstance(entry.path, str) and entry.label for entry in entries)
+
+
+def test_an_unquoted_comma_merges_no_classes(read):
+    with pytest.raises(InputError, match="Put quotes around"):
+        read({"test.csv": "filename,label\n1.jpg,apple, red\n2.jpg,apple, green\n", "1.jpg": "1", "2.jpg": "2"})

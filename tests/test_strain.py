@@ -14,10 +14,12 @@ from playwright.sync_api import expect
 from fewshot.encoders.registry import trained_folder
 from fewshot.photos.sources import as_photo
 from fewshot.tasks import store as task_store
+from fewshot.tasks.record import to_record
 from fewshot.tasks.samples import sample_task
 from fewshot.tasks.settings import TaskSettings
 from fewshot.tasks.task import Task
 from helpers import EXAMPLES, ROOT, Server, noise, saved, upload
+from pages import tile
 
 SAVING = """
 import os, sys
@@ -37,7 +39,7 @@ def test_a_kill_during_a_save_leaves_the_task_whole(files_written):
     before = task_store.create(sample_task())
     assert subprocess.run([sys.executable, "-c", SAVING, before.id, str(files_written)]).returncode == -9
     with task_store.edit(before.id) as after:
-        assert task_store.to_record(after) == task_store.to_record(before)
+        assert to_record(after) == to_record(before)
     assert after.examples[0].photo.read() == EXAMPLES[0].read_bytes()
 
 
@@ -45,10 +47,10 @@ def test_an_unwritable_data_folder_is_named_and_the_sample_still_works(page, hom
     home.write_text("a file where the folder should be")
     with Server(home) as server:
         page.goto(server.url)
-        expect(page.locator(".st-key-gallery")).to_contain_text("flower")
+        expect(tile(page, "pigface.jpg")).to_have_attribute("data-answer", "flower")
         upload(page, "queries", {"new.png": (ROOT / "tests/inputs/colour.webp").read_bytes()})
         expect(page.get_by_text("Can't write")).to_be_visible()
-        expect(page.locator(".st-key-gallery")).to_contain_text("flower")
+        expect(tile(page, "pigface.jpg")).to_have_attribute("data-answer", "flower")
 
 
 def test_a_damaged_checkpoint_or_photo_is_named_on_every_page(page, server, monkeypatch):
@@ -71,15 +73,15 @@ def test_a_damaged_checkpoint_or_photo_is_named_on_every_page(page, server, monk
     next(server.home.glob(f"tasks/{task.id}/images/{task.queries[0].photo.digest}")).unlink()
     page.goto(f"{server.url}/?task={task.id}")
     expect(page.get_by_text("No such file")).to_be_visible()
-    expect(page.locator('[class*="st-key-card_"]')).to_have_count(3)
+    expect(page.locator(".tile")).to_have_count(3)
 
 
 FETCHING = """
-from fewshot.encoders.hub import pretrained_weights
+from fewshot.encoders.hub import HubFile, pretrained_weights
 from fewshot.errors import DownloadError
 seen = []
 try:
-    weights = pretrained_weights("some/model", "a" * 40, lambda *amounts: seen.append(amounts))
+    weights = pretrained_weights(HubFile("some/model", "a" * 40), lambda *amounts: seen.append(amounts))
     print(int(weights["ones"].sum()), seen[-1][0] == seen[-1][1] if seen else "cached")
 except DownloadError as error:
     print(error)
@@ -87,7 +89,8 @@ except DownloadError as error:
 
 
 def test_a_download_cut_off_halfway_is_reported_and_then_made_whole(tmp_path, monkeypatch):
-    data, state = safetensors.torch.save({"ones": torch.ones(50_000)}), {"cut": True}
+    data, state = safetensors.torch.save({"ones": torch.ones(6_000_000)}), {"cut": True}
+    starts = []
 
     class Hub(http.server.BaseHTTPRequestHandler):
         def do_HEAD(self):
@@ -99,8 +102,12 @@ def test_a_download_cut_off_halfway_is_reported_and_then_made_whole(tmp_path, mo
         def do_GET(self):
             if state["cut"] == "gone":
                 return self.send_error(403)
-            self.do_HEAD()
-            self.wfile.write(data[: len(data) // 2] if state["cut"] else data)
+            start = int(self.headers.get("Range", "bytes=0-")[6:].split("-")[0])
+            starts.append(start)
+            self.send_response(206 if start else 200)
+            self.send_header("Content-Length", len(data) - start)
+            self.end_headers()
+            self.wfile.write(data[: len(data) // 2] if state["cut"] else data[start:])
             state["cut"] = state["cut"] and "gone"
             return None
 
@@ -114,7 +121,18 @@ def test_a_download_cut_off_halfway_is_reported_and_then_made_whole(tmp_path, mo
 
         assert "can't be downloaded" in fetch()
         state["cut"] = False
-        assert fetch() == "50000 True"
+        assert fetch() == "6000000 True"
+        assert starts[-1] > 0, "it goes on from what had arrived"
         Path(next(tmp_path.rglob("model.safetensors"))).write_bytes(data[:100])
-        assert fetch() == "50000 True", "a damaged copy is fetched again"
+        assert fetch() == "6000000 True", "a damaged copy is fetched again"
         hub.shutdown()
+
+
+def test_a_kill_while_a_task_is_made_leaves_no_photos_behind(home):
+    making = (
+        SAVING.partition("with task_store")[0] + "from fewshot.tasks.samples import *; task_store.create(sample_task())"
+    )
+    assert subprocess.run([sys.executable, "-c", making, "", "3"]).returncode == -9
+    assert list(home.glob("tasks/*/images/*"))
+    task_store.sweep()
+    assert list(home.glob("tasks/*")) == []

@@ -2,8 +2,10 @@
 
 import csv
 import io
+import json
 import shutil
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,20 +13,23 @@ import onnxruntime
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from fewshot import Classifier, InputError, load_encoder, load_image
 from fewshot.classifier import saved as classifier_file
 from fewshot.classifier.answers import Answer
 from fewshot.classifier.onnx_export import SNIPPET, to_onnx
-from fewshot.classifier.report import sorted_zip
+from fewshot.classifier.report import Outcome, sorted_zip
+from fewshot.encoders.checkpoint import Checkpoint
+from fewshot.encoders.encoder import Encoder
 from fewshot.encoders.registry import trained_encoders, trained_folder
 from fewshot.photos.sources import as_photo
-from fewshot.tasks import SAMPLES_FOLDER
 from fewshot.tasks import file as task_file
 from fewshot.tasks import store as task_store
-from fewshot.tasks.samples import sample_task
+from fewshot.tasks.samples import SAMPLES_FOLDER, sample_task
 from fewshot.tasks.settings import TaskSettings
-from helpers import EXAMPLES, QUERIES, THINGS, labels_of, noise, run_cli
+from fewshot.tasks.task import Task
+from helpers import EXAMPLES, QUERIES, THINGS, labels_of, noise, rows_of, run_cli, saved, zipped
 
 
 @pytest.mark.parametrize("metric", ["top-m", "simplex"])
@@ -50,7 +55,8 @@ def test_a_task_file_brings_its_objects_and_weights_to_another_machine(small, tm
     (tmp_path / "task.fewshot").write_bytes(task_file.pack_task(task))
 
     monkeypatch.setenv("FEWSHOT_HOME", str(tmp_path / "elsewhere"))
-    assert np.array_equal(Classifier.load(tmp_path / "task.fewshot").predict_proba(QUERIES), expected)
+    rows = rows_of(run_cli("classify", tmp_path / "task.fewshot", *QUERIES).stdout)  # with no cache, not even in memory
+    assert [float(row["confidence"]) for row in rows] == pytest.approx(expected.max(1), abs=0.01)
     load_encoder("setfeat4-512").checkpoint.save(trained_folder() / "mine.safetensors")
     opened, weights = task_file.read(tmp_path / "task.fewshot")
     task_file.install_encoder(opened, weights)
@@ -74,8 +80,8 @@ def test_damaged_and_newer_files_get_a_clear_message(small, tmp_path, monkeypatc
         (archive.replace(EXAMPLES[0].read_bytes()[900:964], bytes(64)), "damaged"),
     ]
     with monkeypatch.context() as patch:
-        patch.setattr(classifier_file, "VERSION", 2)
-        patch.setattr(task_store, "VERSION", 2)
+        patch.setattr(classifier_file, "VERSION", 99)
+        patch.setattr("fewshot.tasks.record.VERSION", 99)
         cases += [(data, "newer") for data in both()]
     for data, cause in cases:
         path.write_bytes(data)
@@ -100,10 +106,11 @@ NAMES = st.sampled_from(["a", "A", "..", "../x", "/etc", "C:\\x", "CON", "a.jpg"
 def test_a_sorted_zip_holds_every_photo_under_a_safe_name(rows):
     photos = [as_photo(bytes([number]), name) for number, (name, _, _) in enumerate(rows)]
     answers = [Answer(name, label, 1.0, known, [], 0) for name, label, known in rows]
-    archive = zipfile.ZipFile(io.BytesIO(sorted_zip(photos, answers)))
-    places = [name.split("/") for name in archive.namelist()]
-    assert [archive.read(name) for name in archive.namelist()] == [photo.read() for photo in photos]
-    assert len({name.casefold() for name in archive.namelist()}) == len(rows)
+    archive = zipfile.ZipFile(io.BytesIO(sorted_zip(list(map(Outcome, photos, answers)), ["example"])))
+    names = [name for name in archive.namelist() if name != "answers.csv"]
+    places = [name.split("/") for name in names]
+    assert [archive.read(name) for name in names] == [photo.read() for photo in photos]
+    assert len({name.casefold() for name in names}) == len(rows)
     assert all(
         len(place) == 2 and all(part[0] != "." and not set(part) & set("\\:") for part in place) for place in places
     )
@@ -111,27 +118,62 @@ def test_a_sorted_zip_holds_every_photo_under_a_safe_name(rows):
     assert len(set(groups)) == len({place[0].casefold() for place in places})
 
 
-@pytest.mark.parametrize(("name", "metric"), [("dino", "sum-min"), ("small", "top-m")])
+@pytest.mark.parametrize(("name", "metric"), [("default", "sum-min"), ("small", "top-m")])
 def test_onnx_gives_the_apps_answers_on_every_sample(name, metric, request, tmp_path, monkeypatch, capsys):
     model = Classifier.from_task(sample_task(), request.getfixturevalue(name), metric=metric)
     data = to_onnx(model)
     assert b"site-packages" not in data
     session = onnxruntime.InferenceSession(data)
-    images = [*sorted(SAMPLES_FOLDER.rglob("*.jpg")), noise(0, (200, 150))]
+    images = [*QUERIES[::3], *SAMPLES_FOLDER.glob("scenes/*"), noise(0, (200, 150))]
     for image, answer, expected in zip(images, model.answers(images), model.predict_proba(images), strict=True):
         label, probabilities, known = session.run(None, {"image": np.asarray(load_image(image))})
-        assert probabilities == pytest.approx(expected, abs=0.1)
-        if name == "dino":  # the small network has ties that rounding decides
-            assert (label[0], known[0]) == (answer.label, answer.known)
+        assert probabilities == pytest.approx(expected, abs=0.06)
+        assert (label[0], known[0]) == (answer.label, answer.known) or np.diff(np.sort(expected))[-1] < 0.03
 
     monkeypatch.chdir(tmp_path)
     Path("classifier.onnx").write_bytes(data)
-    shutil.copy(EXAMPLES[1], "photo.jpg")
+    deep = Image.fromarray(np.asarray(load_image(EXAMPLES[1]).convert("L"), np.uint16) * 257)
+    Path("photo.jpg").write_bytes(saved(deep))  # a 16-bit PNG, which a plain conversion turns white
     capsys.readouterr()
     exec(SNIPPET)
-    assert capsys.readouterr().out.startswith("fish ")
+    assert capsys.readouterr().out.startswith(f"{model.answer(deep).label} ")
 
 
 def test_crop_metrics_are_not_exported(dino):
     with pytest.raises(InputError, match="Choose from: sum-min"):
         to_onnx(Classifier.from_task(sample_task(), dino, metric="crop-mean"))
+
+
+def test_a_task_file_leaves_out_where_photos_were_taken_unless_asked():
+    exif = Image.Exif()
+    exif[0x8825] = {1: "N", 2: (48.0, 51.0, 24.0)}
+    task = Task("t")
+    task.add_queries([as_photo(saved(noise(0), kind, exif=exif), kind) for kind in ("JPEG", "PNG", "WEBP")])
+    for asked in (False, True):
+        opened, _ = task_file.read(task_file.pack_task(task, asked), "task")
+        for item, before in zip(opened.queries, task.queries, strict=True):
+            assert (2 in Image.open(io.BytesIO(item.photo.read())).getexif().get_ifd(0x8825)) == asked
+            assert np.array_equal(load_image(item.photo), load_image(before.photo))
+
+
+@pytest.mark.parametrize("change", [{"keep": float("nan")}, {"top_m": 0}, {"metric": 5}, {"simplex": {"crops": 10**9}}])
+def test_a_task_files_settings_are_checked(change):
+    archive = zipfile.ZipFile(io.BytesIO(task_file.pack_task(Task("t"))))
+    record = json.loads(archive.read("task.json"))
+    record["settings"] |= change
+    with pytest.raises(InputError):
+        task_file.read(zipped({"task.json": json.dumps(record)}), "task")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"preprocessing": {"size": 40_000}},
+        {"preprocessing": {"std": [0, 0, 0]}},
+        {"architecture": {"channels": [10**5] * 4}},
+    ],
+)
+def test_a_checkpoints_card_is_checked(small, change):
+    card = replace(small.card, **{part: getattr(small.card, part) | values for part, values in change.items()})
+    with pytest.raises(InputError, match="is a"):
+        Encoder(Checkpoint(card, small.checkpoint.weights))

@@ -3,6 +3,7 @@
 import re
 import shutil
 from contextlib import suppress
+from dataclasses import replace
 
 import pytest
 from playwright.sync_api import expect
@@ -10,8 +11,9 @@ from playwright.sync_api import expect
 from fewshot.encoders.checkpoint import Checkpoint
 from fewshot.errors import InputError
 from fewshot.jobs import control
-from fewshot.jobs.folder import find_job, list_jobs
-from helpers import Server, choose, settle, upload
+from fewshot.jobs.folder import JobFolder, Status, find_job, jobs_folder, list_jobs
+from helpers import Server, choose, upload
+from pages import fill, press, visit
 from training_helpers import ended, wait_for, write_parts
 
 POINTS = "() => document.querySelector('.st-key-run_figures .js-plotly-plot')?.data?.[0].x.length ?? 0"
@@ -28,13 +30,6 @@ def own_server(home):
         ended(job)
 
 
-def fill(page, label, value):
-    box = page.get_by_label(label, exact=True)
-    box.fill(str(value))
-    box.press("Enter")
-    settle(page)
-
-
 def test_launch_watch_kill_the_server_and_classify_with_the_result(own_server, page, tmp_path):
     page.goto(f"{own_server.url}/train")
     expect(page.get_by_text("No runs yet")).to_be_visible()
@@ -46,6 +41,9 @@ def test_launch_watch_kill_the_server_and_classify_with_the_result(own_server, p
     page.get_by_text("More settings").click()
     for label, value in (("Epochs", 90), ("Steps", 10), ("Batch", 8), ("Name", "a/b")):
         fill(page, label, value)
+    visit(page, "Map")
+    visit(page, "Train")
+    expect(page.get_by_label("Epochs", exact=True)).to_have_value("90")
     page.get_by_role("button", name="Start training").click()
     expect(page.get_by_text("A name is up to 60")).to_be_visible()
     fill(page, "Name", "mine")
@@ -65,22 +63,25 @@ def test_launch_watch_kill_the_server_and_classify_with_the_result(own_server, p
     assert Checkpoint.load(download.value.path()).card.name == "mine"
     page.get_by_role("button", name="Classify with it").click()
     expect(page.get_by_role("heading", name="Classify", exact=True)).to_be_visible()
-    expect(page.get_by_role("combobox", name="Encoder")).to_have_value("mine")
+    expect(page.get_by_text("Now in use: mine")).to_be_visible()
     expect(page.get_by_text("whose class is known")).to_be_visible()
 
 
 def test_stop_resume_and_delete(own_server, page):
     page.goto(f"{own_server.url}/train")
     choose(page, "Recipe", "From scratch, as in the paper")
-    page.get_by_role("button", name="Start training").click()
+    press(page, "Start training", twice=True)
+    (first,) = list_jobs()
     box = page.locator(".st-key-run_box")
     for button, state in (("Stop", "Stopped"), ("Resume", "Running"), ("Stop", "Stopped")):
         box.get_by_role("button", name=button).click()
         expect(box.get_by_text(state, exact=True)).to_be_visible()
+    other = JobFolder(jobs_folder() / "20990101-000000-abcd")
+    other.save_settings(replace(first.settings, out="other"))
+    other.save_status(Status("stopped"))
     box.get_by_role("button", name="Delete").click()
-    page.get_by_role("button", name="Delete for good").click()
-    expect(page.get_by_text("No runs yet")).to_be_visible()
-    assert list_jobs() == []
+    press(page, "Delete for good", twice=True)
+    assert [job.settings.name for job in list_jobs()] == ["other"]
 
 
 @pytest.mark.parametrize(("allow", "is_open"), [("", False), ("training", True)])

@@ -1,6 +1,7 @@
 """Whole runs, in this process and under torchrun."""
 
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -11,13 +12,16 @@ import torch.nn.functional as F
 
 import fewshot
 from fewshot.encoders.checkpoint import Checkpoint, unpack
+from fewshot.encoders.loading import find_checkpoint
 from fewshot.encoders.registry import checkpoint_path, trained_encoders
 from fewshot.training import learner, run
 from fewshot.training.loop import Loop
+from fewshot.training.optimiser import rate_factor
+from fewshot.training.recipes import stages_of
 from fewshot.training.record import Reporter, RunFolder, Stopped
 from fewshot.training.settings import ARCHITECTURES, RunSettings, checked, listed_path
 from fewshot.training.team import Team
-from helpers import EXAMPLES
+from helpers import EXAMPLES, QUERIES, THINGS, run_cli
 from training_helpers import TINY, run_here, same_weights, write_parts
 
 
@@ -140,15 +144,17 @@ def test_a_run_that_does_not_beat_its_start_keeps_it(tmp_path, data, monkeypatch
     choices = {"encoder": "setfeat4-64", "recipe": "finetune", "steps": 2, "batch": 4}
     folder.save_settings(checked(RunSettings(str(data), str(listed_path("mine")), **choices)))
     assert "didn't beat its start (50.0%" in run.train(folder).outcome()
-    assert same_weights(Checkpoint.load(folder.result).weights, Checkpoint.load(checkpoint_path("setfeat4-64")).weights)
+    assert same_weights(Checkpoint.load(folder.result).weights, find_checkpoint("setfeat4-64").weights)
     assert not trained_encoders()
 
 
-def test_an_adapted_encoder_is_small_and_reads_any_boxes(tmp_path, data, dino, monkeypatch):
+def test_a_steered_encoder_is_small_and_reads_any_boxes(tmp_path, data, dino, monkeypatch):
     rising = iter(range(100))
     monkeypatch.setattr(learner.Learner, "accuracy", lambda *_: next(rising) / 100)
-    metrics, checkpoint = run_here(tmp_path, data, steps=12, batch=12, per_class=2)
+    monkeypatch.setattr(learner.Learner, "beats", lambda *_: True)
+    metrics, checkpoint = run_here(tmp_path, data, encoder="dinov2-s", recipe="steer", steps=12, batch=12, per_class=2)
     assert metrics.losses[-1][1] < metrics.losses[0][1]
+    assert len(checkpoint.card.origin["classes"]) == 8
     assert (tmp_path / "out.safetensors").stat().st_size < 1e6
     assert checkpoint.weights["adapter.up"].abs().max() > 0
     assert checkpoint.card.tuning["calibration"] != dino.card.tuning.get("calibration")
@@ -157,9 +163,10 @@ def test_an_adapted_encoder_is_small_and_reads_any_boxes(tmp_path, data, dino, m
     adapted = fewshot.load_encoder(tmp_path / "out.safetensors")
     network, sets = adapted.network, adapted.encode(EXAMPLES[:1])
     patches = network.trunk(adapted.normalise(adapted.pixels(EXAMPLES[0])[None]))
-    assert F.cosine_similarity(network.read(patches, network.boxes[[4, 0, 7]]), sets[:, [4, 0, 7]], dim=-1).min() > 0.98
+    steered = network.read(patches, network.boxes[[4, 0, 7]])
+    assert F.cosine_similarity(network.head(steered), sets[:, [4, 0, 7]], dim=-1).min() > 0.98
     network.adapter = None
-    assert not torch.equal(network.read(patches), sets)
+    assert F.cosine_similarity(network.read(patches, network.boxes[[4, 0, 7]]), steered, dim=-1).min() < 0.999
 
 
 SITE = """
@@ -204,3 +211,29 @@ def test_two_processes_train_as_one_and_resume_without_the_app_s_libraries(tmp_p
     assert fewshot.load_encoder(out).card.origin["hardware"].startswith("2 × CPU")
     # Each process draws episodes of its own, so only averaged gradients give both the same momentum.
     assert same_weights(*(safetensors.torch.load_file(tmp_path / f"seen{rank}") for rank in (0, 1)))
+
+
+def test_adapting_leaves_copies_out_reuses_features_and_offers_no_gain_by_chance(tmp_path, monkeypatch):
+    data = shutil.copytree(THINGS / "queries", tmp_path / "data")
+    for path in list(data.glob("*/*.jpg")):
+        shutil.copy(path, path.with_stem(f"{path.stem} copy"))
+    start = fewshot.load_encoder("dinov2-s")
+    start.encode(QUERIES)
+    monkeypatch.setattr(type(start.network), "backbone", None)
+    metrics, checkpoint = run_here(tmp_path / "run", data, encoder="dinov2-s", steps=20)
+    assert metrics.passed_over == len(QUERIES)
+    assert metrics.kept_start and same_weights(checkpoint.weights, start.checkpoint.weights)
+
+
+def test_an_existing_file_is_not_trained_over(tmp_path, data):
+    (out := tmp_path / "mine.safetensors").write_bytes(b"precious")
+    assert "--force" in run_cli("train", data, "--out", out).stderr
+    assert out.read_bytes() == b"precious"
+
+
+def test_the_paper_recipe_has_the_authors_settings():
+    for block, width, episode in (("plain", 64, (45, 9)), ("residual", 512, (60, 6))):
+        first, second = stages_of("paper", block, width)
+        assert {(one.decay, one.clip, one.smallest_crop) for one in (first, second)} == {(5e-4, None, 0.08)}
+        assert (second.batch, second.per_class) == episode
+        assert [rate_factor(second.schedule, step, 100) for step in (49, 50, 99)] == [1, 0.2, 0.2]

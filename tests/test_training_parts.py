@@ -75,7 +75,7 @@ def test_bad_data_is_refused(parts, message):
         ({"devices": ("cpu", "cpu")}, "different CUDA cards"),
         ({"encoder": "nothing"}, "no encoder"),
         ({"recipe": "quick"}, "no recipe"),
-        ({"recipe": "tuned"}, "no architecture 'dinov2-s'"),
+        ({"recipe": "tuned"}, "no architecture 'dinov2-siglip2'"),
         ({"recipe": "adapt", "encoder": "setfeat12"}, "starts from a dinov2"),
         ({"recipe": "finetune", "encoder": "conv4-64"}, "no shipped weights"),
         ({"encoder": "conv4-64", "layout": (1, 1, 1, 1)}, "single vector"),
@@ -191,7 +191,7 @@ def test_a_store_passes_over_bad_files_and_streams_what_it_would_hold(tmp_path):
     folder = write_classes(tmp_path / "data", 3, 2)
     (folder / "class 1" / "0.png").write_bytes(b"not an image")
     data = read_dataset(folder)["all"]
-    problems = store.write_store(tmp_path / "s", data, 32, "Training", lambda *_: None)
+    problems = store.write_store(tmp_path / "s", data, store.pixel_rows(data.photos, 32), "Training", {})
     assert ["not an image" in problems[0], "“class 1” has only one" in problems[1]] == [True, True]
     images, order = store.Store(tmp_path / "s"), [torch.randperm(4) for _ in range(20)]
     assert (images.classes, images.labels.tolist()) == (["class 0", "class 2"], [0, 0, 1, 1])

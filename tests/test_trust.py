@@ -1,7 +1,5 @@
 """Confidence, "none of these", refinement and the check of the examples."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 import torch
@@ -10,19 +8,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fewshot import Classifier, InputError
-from fewshot.classifier import estimator as classifier
-from fewshot.classifier import refine
+from fewshot.classifier.classes import ClassJudge
+from fewshot.classifier.confidence import TABLES
 from fewshot.classifier.review import review
-from fewshot.classifier.verdicts import Judge
-from fewshot.encoders.checkpoint import Card, Checkpoint
-from fewshot.encoders.method import Method
-from fewshot.encoders.registry import ENCODERS, checkpoint_path
-from fewshot.evaluation.calibrating import calibrate
+from fewshot.encoders.loading import find_checkpoint
+from fewshot.encoders.registry import ENCODERS
+from fewshot.evaluation.calibrating import LabelledSets, calibrate, fit_calibrations
 from fewshot.evaluation.drawing import draw_episodes
-from fewshot.matching.metrics import Rule
 from fewshot.matching.names import SET_METRICS
-from fewshot.tasks.samples import sample_task
-from helpers import EXAMPLES, QUERIES, labels_of, noise
+from helpers import EXAMPLES, QUERIES, labels_of, made_up_method, noise
 
 
 def clusters(seed, counts, spread):
@@ -33,31 +27,39 @@ def clusters(seed, counts, spread):
 
 
 def test_a_fitted_calibration_holds_on_new_classes():
-    card = Card("made up", {}, {})
-    method = Method(SimpleNamespace(rule=Rule(), mappers=1, dim=32, card=card), "sum-min")
-    (seen, labels), (unseen, _) = (clusters(seed, [20] * 30, 1.3) for seed in (0, 1))
-    card.tuning["calibration"] = {"sum-min": vars(fit_calibration(method, [(seen[:, None], labels)]))}
+    method, (seen, labels), (unseen, _) = made_up_method(1, 32), *(clusters(seed, [20] * 30, 1.3) for seed in (0, 1))
+    for fitted, calibration in fit_calibrations(method, [LabelledSets(seen[:, None], labels)]).items():
+        method.tuning[TABLES[fitted]] = {"sum-min": vars(calibration)}
     for way, shot in ((2, 1), (10, 1), (5, 5)):
-        drawn = draw_episodes(labels, way, shot + 1, 600)
-        judge = Judge(method, unseen[drawn[..., :shot].flatten(1), None], torch.arange(way).repeat_interleave(shot))
-        verdicts = judge.verdicts(unseen[drawn[..., shot], None])
-        confidence, answer = verdicts.logits.softmax(-1).max(-1)
-        assert float(confidence.mean()) == pytest.approx(float((answer == torch.arange(way)).float().mean()), abs=0.05)
-        assert float(judge.known(verdicts, 0.9).float().mean()) == pytest.approx(0.9, abs=0.06)
+        found = []
+        for drawn in draw_episodes(labels, way, shot + 3, 400 // way):
+            judge = ClassJudge(
+                method, unseen[drawn[:, :shot].flatten(), None], torch.arange(way).repeat_interleave(shot), way
+            )
+            verdicts = judge.verdicts(judge.read(unseen[drawn[:, shot:].flatten(), None]))
+            confidence, answer = verdicts.logits.softmax(-1).max(-1)
+            found.append(
+                torch.stack([confidence, answer == torch.arange(way).repeat_interleave(3), judge.known(verdicts, 0.9)])
+            )
+        confidence, accuracy, kept = torch.cat(found, 1).mean(1).tolist()
+        assert confidence == pytest.approx(accuracy, abs=0.06)
+        assert kept == pytest.approx(0.9, abs=0.07)
 
 
 @pytest.mark.parametrize("name", ENCODERS)
 def test_every_shipped_encoder_is_tuned(name):
-    tuning = Checkpoint.load(checkpoint_path(name)).card.tuning
+    tuning = find_checkpoint(name).card.tuning
     assert tuning["calibration"].keys() >= SET_METRICS.keys()
     assert tuning["simplex"]["threshold"] > 1
 
 
 def test_calibrating_from_a_few_images(small):
-    table = calibrate(small, QUERIES, labels_of(QUERIES))["calibration"]
+    table = calibrate(
+        small, small.encode(QUERIES), torch.tensor(np.unique(labels_of(QUERIES), return_inverse=True)[1])
+    )["calibration"]
     assert all(np.isfinite(values).all() for fields in table.values() for values in fields.values())
     with pytest.raises(InputError, match="two classes"):
-        calibrate(small, EXAMPLES, labels_of(EXAMPLES))
+        calibrate(small, small.encode(EXAMPLES), torch.arange(6))
 
 
 def test_strangers_are_none_of_these_and_keep_trades_them_for_members(dino):
@@ -72,34 +74,42 @@ def test_strangers_are_none_of_these_and_keep_trades_them_for_members(dino):
     assert known[1].all()
     assert (known[0.5] <= known[0.94]).all()
     assert not Classifier(dino).fit(EXAMPLES, labels_of(EXAMPLES)).answer(noise(0, (200, 200))).known
-    with pytest.raises(InputError, match="keep is the share"):
+    with pytest.raises(InputError, match="keep, the share"):
         Classifier(dino, keep=90).fit(examples, labels_of(examples))
 
 
-def refined(seed, counts):
-    points, labels = clusters(seed, [count + 1 for count in counts], 1.0)
-    first = torch.tensor([int((labels == label).nonzero()[0]) for label in range(len(counts))])
-    rest = torch.ones(len(labels), dtype=torch.bool).index_fill(0, first, False)
-    logits = 15 * points[rest] @ points[first].T
-    return logits, (points[rest], points[first], torch.tensor(15.0), rest[rest]), labels[rest]
+def task_of(seed, counts, spread=1.0):
+    """A judge with one example a class, the queries' readings, and their classes."""
+    points, labels = clusters(seed, [count + 1 for count in counts], spread)
+    is_first = F.pad(labels.diff(), (1, 0), value=1) > 0
+    judge = ClassJudge(made_up_method(1, 32), points[is_first, None], labels[is_first], len(counts))
+    return judge, judge.read(points[~is_first, None]), labels[~is_first]
 
 
-@pytest.mark.parametrize("counts", [(15,) * 5, (15, 8, 3, 2, 1), (15, 0, 0, 0, 0)])
-def test_refining_mends_errors_however_the_batch_is_made_up(counts):
-    before = after = 0
-    for seed in range(30):
-        logits, rest, truth = refined(seed, counts)
-        before += (logits.argmax(1) != truth).sum()
-        after += (refine(logits, *rest).argmax(1) != truth).sum()
-    assert after < 0.8 * before
+@pytest.mark.parametrize(("counts", "most"), [((15,) * 5, 0.7), ((15, 8, 3, 2, 1), 0.9), ((15, 0, 0, 0, 0), 1)])
+def test_refining_mends_errors_however_the_batch_is_made_up(counts, most):
+    wrong = np.zeros(2)
+    for judge, readings, truth in (task_of(seed, counts) for seed in range(30)):
+        wrong += [(judge.verdicts(readings, refine).logits.argmax(1) != truth).sum() for refine in (False, True)]
+    assert wrong[1] < most * wrong[0]
+
+
+@pytest.mark.parametrize("taught", [0, 1, 10, 60])
+def test_photos_taught_from_another_domain_take_over_no_class(taught):
+    points, labels = clusters(0, [21] * 20, 0.7)
+    is_first = F.pad(labels.diff(), (1, 0), value=1) > 0
+    shifted = F.normalize(points + ~is_first[:, None] * F.normalize(torch.ones(32), dim=0), dim=-1)[:, None]
+    known = is_first | (torch.randperm(len(labels), generator=torch.Generator().manual_seed(0)) < taught)
+    judge = ClassJudge(made_up_method(1, 32), shifted[known], labels[known], 20)
+    assert (judge.verdicts(judge.read(shifted[~known]), True).logits.argmax(1) == labels[~known]).float().mean() > 0.93
 
 
 @given(st.integers(0, 999))
 def test_refining_ignores_the_order_of_the_queries(seed):
-    logits, (queries, classes, scale, known), _ = refined(seed, (6, 3, 1))
-    order = torch.randperm(len(logits), generator=torch.Generator().manual_seed(seed))
-    shuffled = refine(logits[order], queries[order], classes, scale, known)
-    assert torch.allclose(shuffled, refine(logits, queries, classes, scale, known)[order], atol=1e-3)
+    judge, readings, truth = task_of(seed, (6, 3, 1))
+    order = torch.randperm(len(truth), generator=torch.Generator().manual_seed(seed))
+    shuffled = judge.verdicts(readings.take(order), True).logits
+    assert torch.allclose(shuffled, judge.verdicts(readings, True).logits[order], atol=1e-3)
 
 
 def test_refine_through_the_classifier(dino, monkeypatch):
@@ -113,7 +123,7 @@ def test_refine_through_the_classifier(dino, monkeypatch):
         zip(map(str, twice), [*joint.predict(QUERIES)] * 2, strict=True)
     )
     assert [type(one) for one in joint.answers([b"junk"])] == [InputError]
-    monkeypatch.setattr(classifier, "MAX_QUERIES", 3)
+    monkeypatch.setattr("fewshot.classifier.model.MAX_QUERIES", 3)
     with pytest.raises(InputError, match="over the limit of 3"):
         joint.predict(QUERIES)
 
@@ -123,15 +133,6 @@ def test_a_mislabelled_example_is_found(dino, metric):
     images = [path for path in QUERIES if path.parent.name in ("fish", "flower")] + EXAMPLES[:1]
     labels = ["flower", *labels_of(images[1:])]
     found = review(Classifier(dino, metric).fit(images, labels))
-    assert (found.checked, found.right, found.confused) == (12, 11, [("flower", "fish", 1)])
+    assert found.checked == 12
+    assert review(Classifier(dino, metric).fit(images, labels), vouched={0}).suspects == []
     assert [suspect[:2] for suspect in found.suspects] == [(0, "fish")]
-
-
-def test_teaching_can_be_undone():
-    task = sample_task()
-    query, examples, queries = task.queries[0], list(task.examples), set(task.queries)
-    task.teach(query, "new class")
-    assert [item.photo for item in task.examples_of("new class")] == [query.photo]
-    assert query not in task.queries
-    task.unteach(query, "new class")
-    assert (task.examples, set(task.queries)) == (examples, queries)

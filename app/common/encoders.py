@@ -146,6 +146,6 @@ def _offer_offline(error: DownloadError) -> None:
     text.show_error(error)
     with st.container(horizontal=True):
         switch = {"encoder": OFFLINE_ENCODER}
-        st.button(f"Use {OFFLINE_ENCODER}", type="primary", on_click=state.change_settings, kwargs=switch)
+        st.button("Use the offline model", type="primary", on_click=state.change_settings, kwargs=switch)
         st.button("Try again", on_click=_forget, args=(DEFAULT_ENCODER,))
     st.stop()

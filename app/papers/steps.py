@@ -70,20 +70,20 @@ def setfeat(encoder: Encoder, task: Task, photo: Photo) -> None:
 
 
 def _lines(match: Match, names: list[str]) -> go.Figure:
-    figure, rows = go.Figure(), list(range(len(names)))
+    figure, rows, labels = go.Figure(), list(range(len(names))), list(names)
     for row, partner, value, share in zip(
         rows, match.partners.tolist(), match.values.tolist(), match.shares, strict=True
     ):
         if share > 0:
             line = {"color": charts.colour(0), "width": 1 + 5 * max(value, 0)}
             figure.add_scatter(x=[0, 1], y=[row, partner], mode="lines", line=line, hoverinfo="skip")
-            figure.add_annotation(x=0.1, y=0.9 * row + 0.1 * partner, text=f"{value:.2f}", showarrow=False, yshift=10)
+            labels[row] += f" <b>{value:.2f}</b>"
     for x, side in ((0, "left"), (1, "right")):
         marker = {"size": 12, "color": charts.colour(1)}
         figure.add_scatter(
             x=[x] * len(rows),
             y=rows,
-            text=names,
+            text=names if x else labels,
             mode="markers+text",
             textposition=f"middle {side}",
             marker=marker,
@@ -91,7 +91,7 @@ def _lines(match: Match, names: list[str]) -> go.Figure:
             cliponaxis=False,
         )
     figure.update_xaxes(
-        range=[-0.6, 1.6],
+        range=[-0.8, 1.6],
         tickvals=[0, 1],
         ticktext=["The photo", "The class"],
         side="top",

@@ -5,8 +5,10 @@ import os
 import pickle
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
+from typing import Any
+from unittest import mock
 
 import torch
 
@@ -18,8 +20,8 @@ from fewshot.runtime.workers import batched
 
 _BLOCK = 32  # photos in a piece of work
 _WORKER_CORES = 4  # at most
-_PRIVATE = {"RAY_USAGE_STATS_ENABLED": "0"}
-_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # on any system, this keeps Ray's own address at 127.0.0.1
+PRIVATE = {"RAY_USAGE_STATS_ENABLED": "0"}
+LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # on any system, this keeps Ray's own address at 127.0.0.1
 
 
 class _Worker:
@@ -36,9 +38,16 @@ class _Worker:
         return {"photos": row["photos"], "answers": pickle.dumps(list(self.model.answers(photos)))}
 
 
+def without_dashboard() -> AbstractContextManager[object]:
+    """Around the start of a local Ray. Its dashboard process runs even when switched off, and asks the cloud providers'
+    metadata addresses where it is, also with usage statistics off. Nothing here needs that process.
+    """
+    return mock.patch("ray._private.node.Node.start_api_server", autospec=True)
+
+
 def on_ray(model: Model, photos: Iterable[Photo], address: str) -> Iterator[tuple[Photo, Answer | InputError]]:
     """Each photo with its answer, in order. `address` is a cluster's, or "local" for one that lasts this long."""
-    os.environ.update(_PRIVATE | (_LOOPBACK if address == "local" else {}))
+    os.environ.update(PRIVATE | (LOOPBACK if address == "local" else {}))
     try:
         import ray.data
     except ImportError as error:
@@ -49,9 +58,10 @@ def on_ray(model: Model, photos: Iterable[Photo], address: str) -> Iterator[tupl
     with tempfile.TemporaryDirectory() as scratch:
         model.save(path := Path(scratch) / "classifier")
         classifier = path.read_bytes()
-    local = {"include_dashboard": False, "_node_ip_address": "127.0.0.1"} if address == "local" else {}
+    local: dict[str, Any] = {"include_dashboard": False, "_node_ip_address": "127.0.0.1"} if address == "local" else {}
     try:
-        ray.init(address, logging_level="ERROR", log_to_driver=False, **local)
+        with without_dashboard():
+            ray.init(address, logging_level="ERROR", log_to_driver=False, **local)
     except (ConnectionError, ValueError) as error:
         raise FewshotError(f"There is no Ray cluster at {address} ({str(error).partition(chr(10))[0]}).") from error
     try:
@@ -73,7 +83,7 @@ def on_ray(model: Model, photos: Iterable[Photo], address: str) -> Iterator[tupl
         ray.shutdown()
 
 
-def plan_workers(nodes: Sequence[Mapping[str, float]]) -> tuple[int, dict[str, int]]:
+def plan_workers(nodes: Sequence[Mapping[str, float]]) -> tuple[int, dict[str, Any]]:
     """How many workers, and what each takes: one for each GPU or, where there is none, for each few cores."""
     if gpus := sum(int(node.get("GPU", 0)) for node in nodes):
         return gpus, {"num_cpus": 1, "num_gpus": 1}

@@ -172,7 +172,7 @@ def _with_low_bytes(high: Image.Image, data: bytes) -> Image.Image:
 
     low = _open(data)
     low.tile = [tile._replace(args=swap(tile.args)) for tile in low.tile]  # type: ignore[arg-type]
-    with _room_for(low):
+    with _room_for(low.width * low.height):
         low.load()
     image = stretched(np.asarray(high, np.float32) * 256 + np.asarray(low))
     image.info = high.info

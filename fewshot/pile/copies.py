@@ -15,6 +15,7 @@ from fewshot.photos.sources import Photo
 from fewshot.photos.thumbnails import thumbnail
 
 _ALIKE = 0.975  # the cosine of two whole images' vectors
+_RESAVED, _ANYWHERE = 0.88, 0.08  # compression moves the vector further, but no place of a small version
 _SIDE = 32
 _DIFFERENT = 0.15  # the difference of two small versions' pixels, against their own contrast
 
@@ -25,9 +26,11 @@ def find_copies(photos: Sequence[Photo], wholes: Tensor, neighbours: Tensor) -> 
     pairs = [(first.setdefault(photo.key, index), index) for index, photo in enumerate(photos)]
     small = cache(lambda index: _small(photos[index]))
     for column in neighbours.T:
-        for one in (torch.linalg.vecdot(wholes, wholes[column]) > _ALIKE).nonzero()[:, 0].tolist():
-            pixels, others = small(one), small(int(column[one]))
-            if np.square(pixels - others).mean() ** 0.5 <= _DIFFERENT * pixels.std((0, 1)).mean():
+        cosines = torch.linalg.vecdot(wholes, wholes[column])
+        for one in (cosines > _RESAVED).nonzero()[:, 0].tolist():
+            gaps, contrast = small(one) - small(int(column[one])), small(one).std((0, 1)).mean()
+            is_burst = cosines[one] > _ALIKE and np.square(gaps).mean() ** 0.5 <= _DIFFERENT * contrast
+            if is_burst or np.abs(gaps.mean(-1)).max() <= _ANYWHERE * contrast:
                 pairs.append((one, int(column[one])))
     links = coo_array((np.ones(len(pairs)), tuple(np.array(pairs, int).reshape(-1, 2).T)), (len(photos),) * 2)
     _, firsts, places = np.unique(

@@ -12,10 +12,10 @@ import torch.nn.functional as F
 from scipy.cluster.hierarchy import linkage
 from torch import Tensor
 
-from fewshot.data.labels import WHOLE
 from fewshot.encoders.encoder import Encoder
 from fewshot.encoders.registry import DEFAULT_ENCODER
 from fewshot.encoders.sentences import sentence
+from fewshot.encoders.windows import WHOLE
 from fewshot.errors import InputError
 from fewshot.photos.sources import Box, Source
 from fewshot.simplex.naming import name_cosines

@@ -1,0 +1,74 @@
+"""Class names as evidence, and tasks of one class."""
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw
+
+from fewshot.classifier.estimator import Classifier
+from fewshot.encoders.encoder import Encoder
+from fewshot.errors import InputError
+from fewshot.explain.saliency import difference_map
+from fewshot.tasks.samples import sample_task
+from helpers import EXAMPLES, QUERIES, labels_of, rows_of, run_cli
+
+
+@pytest.mark.parametrize("names", ["bird fish flower fruit guitar insect", "Vogel poisson цветок fruta ギター insetto"])
+def test_names_alone_in_any_language(default, names):
+    model = Classifier(default, descriptions=dict(zip(labels_of(EXAMPLES), names.split(), strict=True))).fit([], [])
+    assert model.score(QUERIES, labels_of(QUERIES)) > 0.85
+
+
+@pytest.mark.parametrize("classes", [2, 6])
+def test_a_wrong_or_empty_name_does_no_harm(default, classes):
+    examples, right = EXAMPLES[:classes], labels_of(EXAMPLES[:classes])
+    plain = Classifier(default, use_names=False).fit(examples, range(classes)).predict_proba(QUERIES)
+    for names in (right[1:] + right[:1], [f"IMG_{4411 + number}" for number in range(classes)]):
+        model = Classifier(default, descriptions=dict(enumerate(names))).fit(examples, range(classes))
+        assert model.names_used_ == []
+        assert np.abs(model.predict_proba(QUERIES) - plain).mean() < 0.01
+    assert Classifier(default).fit(examples, right).names_used_ == right
+
+
+def test_named_classes_mix_with_examples_and_are_saved_without_the_text_half(default, tmp_path, monkeypatch):
+    model = Classifier(default, descriptions={"guitar": "guitar", "insect": "insect"}).fit(
+        EXAMPLES[:4], labels_of(EXAMPLES[:4])
+    )
+    assert model.score(QUERIES, labels_of(QUERIES)) > 0.85
+    model.save(tmp_path / "saved")
+    monkeypatch.setattr(Encoder, "read_text", None)
+    assert np.allclose(Classifier.load(tmp_path / "saved").predict_proba(QUERIES), model.predict_proba(QUERIES))
+
+
+def test_a_name_needs_an_encoder_that_reads_it(small):
+    with pytest.raises(InputError, match="needs an encoder that reads names"):
+        Classifier(small, descriptions={"a": "a", "b": "b"}).fit([], [])
+
+
+def test_the_name_picks_the_object_that_was_meant(default):
+    task = sample_task("two-objects")
+    queries, truth = [item.photo for item in task.queries], [item.label for item in task.queries]
+    named, plain = (Classifier.from_task(task, default, use_names=on) for on in (True, False))
+    assert any(named.picked_boxes_) and not any(plain.picked_boxes_)
+    assert named.score(queries, truth) > max(plain.score(queries, truth), 0.9)
+
+
+def test_a_text_file_of_names_as_support(tmp_path):
+    (tmp_path / "names.txt").write_text("bird\nfish\n")
+    assert [row["answer"] for row in rows_of(run_cli("classify", tmp_path / "names.txt", *EXAMPLES[:2]).stdout)] == [
+        "bird",
+        "fish",
+    ]
+
+
+def test_good_examples_alone_find_a_fault_and_its_place(dino):
+    def cloth(seed):
+        stripes = 128 + 60 * np.sin(np.arange(224) / 3 + seed) + np.random.default_rng(seed).normal(0, 8, (224, 224))
+        return Image.fromarray(stripes.astype(np.uint8))
+
+    model, stained = Classifier(dino).fit([cloth(seed) for seed in range(8)], ["good"] * 8), cloth(20)
+    ImageDraw.Draw(stained).ellipse((150, 20, 200, 70), 0)
+    photos = [cloth(21), cloth(22), stained]
+    assert model.is_known(photos).tolist() == [True, True, False]
+    assert model.score_samples(photos).argmin() == 2
+    row, column = divmod(int(difference_map(model, stained).argmax()), 16)
+    assert row < 6 and column > 9

@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+from hypothesis import given, strategies
+from scipy.stats import binom
+
+import fewshot
+from fewshot.classifier.live import Recording
+from fewshot.photos.decoding import load_image
+from fewshot.photos.sources import as_photo
+from fewshot.pile.spot_check import SpotCheck
+from helpers import EXAMPLES, QUERIES, THINGS, labels_of, run_cli, saved
+
+
+def test_a_few_answers_sort_a_pile_and_copies_are_asked_about_once(default):
+    photos, truth = [*QUERIES, saved(load_image(QUERIES[0]), "JPEG", quality=60)], labels_of([*QUERIES, QUERIES[0]])
+    pile = fewshot.Pile(photos, default)
+    assert pile.labels() == [None] * len(photos)
+    assert pile.copies(0) == [0, len(QUERIES)]
+    assert sorted(index for group in pile.groups() for index in group) == list(range(len(photos)))
+    assert truth[pile.search("guitar")[0]] == "guitar"
+    for _ in range(8):
+        (index,) = pile.suggest()
+        assert index not in pile.given
+        pile.label(index, truth[index])
+    assert np.mean(np.array(pile.labels()) == truth) >= 0.95
+
+
+@pytest.mark.parametrize("size", [0, 1, 2])
+def test_tiny_piles(small, size):
+    pile = fewshot.Pile(EXAMPLES[:size], small)
+    for index in pile.suggest(5):
+        pile.label(index, str(index))
+    assert (pile.suggest(), pile.labels()) == ([], list(map(str, range(size))))
+
+
+@given(strategies.integers(1, 60), strategies.floats(0.01, 0.99))
+def test_the_spot_checks_interval_covers_the_truth(checked, truth):
+    intervals = (SpotCheck(right, checked, 0).interval for right in range(checked + 1))
+    assert (
+        sum(binom.pmf(right, checked, truth) for right, (low, high) in enumerate(intervals) if low <= truth <= high)
+        >= 0.95
+    )
+
+
+def test_sorting_into_folders_never_moves_or_overwrites(tmp_path):
+    (tmp_path / "out/bird").mkdir(parents=True)
+    (tmp_path / "out/bird" / EXAMPLES[0].name).write_bytes(b"mine")
+    for _ in range(2):
+        run_cli("classify", THINGS / "examples", *EXAMPLES[:2], "--encoder", "setfeat4-64", "--into", tmp_path / "out")
+    found = sorted((path.parent.name, path.read_bytes()) for path in tmp_path.glob("out/*/*"))
+    assert found == [("bird", b"mine"), ("bird", EXAMPLES[0].read_bytes()), ("fish", EXAMPLES[1].read_bytes())]
+
+
+def test_a_recording_keeps_only_frames_that_differ(dino):
+    recording, frame = Recording(dino, "bird", []), load_image(EXAMPLES[0])
+    for data in (*(saved(frame, "JPEG", quality=quality) for quality in (80, 85, 90)), QUERIES[0].read_bytes()):
+        recording.offer(as_photo(data))
+    assert len(recording.frames) == 2
