@@ -1,4 +1,4 @@
-"""Adapt an encoder to each data set with `fewshot train`: its time, its peak memory, and the error on unseen classes."""
+"""Adapt an encoder to each data set with `fewshot train`: its time, its peak memory, and errors on new classes."""
 
 import subprocess
 import sys

@@ -83,6 +83,7 @@ def choose(page: Page, label: str, option: str) -> None:
     box = page.get_by_role("combobox", name=label)
     if label in ("Encoder", "Metric", "Learning") and not box.is_visible():
         page.get_by_text("Encoders and metrics").click()
+        settle(page)
     box.click()
     box.fill(option)
     page.get_by_role("option", name=option, exact=True).click()

@@ -19,7 +19,7 @@ from torch import Tensor
 from fewshot.encoders.checkpoint import Checkpoint
 from fewshot.encoders.encoder import Encoder
 from fewshot.encoders.loading import head_path
-from fewshot.encoders.registry import ENCODERS, checkpoint_path
+from fewshot.encoders.registry import checkpoint_path
 from fewshot.photos.sources import Photo, as_photo
 from fewshot.storage.cache import FEATURES, cache_key
 
@@ -152,8 +152,8 @@ class Peak:
 
 
 def ship(name: str, checkpoint: Checkpoint) -> None:
-    """Write an encoder's file or, for a shipped SetFeat encoder, only the small one beside it."""
-    if name in ENCODERS and checkpoint.card.architecture["family"] == "setfeat":
+    """Write an encoder's file or, if its centring lies apart, only the small one beside it."""
+    if checkpoint.weights.keys() != Checkpoint.load(checkpoint_path(name)).weights.keys():
         fitted = {key: value for key, value in checkpoint.weights.items() if key.startswith("centring.")}
         Checkpoint(checkpoint.card, fitted).save(head_path(name))
     else:

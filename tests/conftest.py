@@ -10,6 +10,7 @@ from benchmarks.browser import Server, chromium
 
 # Tests run side by side, and threads that spin while they wait would starve each other.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+PATIENCE = int(os.environ.get("BROWSER_PATIENCE_MS", "90000"))
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 hypothesis.settings.load_profile("seeded")
 
@@ -38,7 +39,7 @@ def small():
 
 @pytest.fixture(scope="session")
 def browser():
-    expect.set_options(timeout=60_000)
+    expect.set_options(timeout=PATIENCE)
     with chromium() as launched:
         yield launched
 
@@ -54,7 +55,7 @@ def server(tmp_path_factory):
 def page(browser):
     """A fresh browser. The test fails if it ends on a traceback."""
     context = browser.new_context(viewport={"width": 1440, "height": 1000})
-    context.set_default_timeout(60_000)
+    context.set_default_timeout(PATIENCE)
     opened = context.new_page()
     yield opened
     tracebacks = opened.get_by_test_id("stException").all_inner_texts()

@@ -15,7 +15,8 @@ def answer_is(page, name, answer):
 
 def press(page, name, twice=False):
     settle(page)
-    found = page.get_by_role("radio", name=name, exact=True).or_(page.get_by_role("button", name=name)).first
+    radio = page.get_by_role("radio", name=name, exact=True)
+    found = radio if radio.count() else page.get_by_role("button", name=name).first
     found.click(click_count=1 + twice, delay=30)
     settle(page)
 

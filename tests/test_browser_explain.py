@@ -81,7 +81,7 @@ def test_a_lasso_and_the_other_maps(server, page):
     press(page, "Confirm their answers")
     expect(page.locator(".st-key-bar")).to_contain_text("Confirmed")
     press(page, "Mappers")
-    expect(page.locator(".st-key-map .legend")).to_contain_text("Top left")
+    expect(page.locator(".js-plotly-plot .legend")).to_contain_text("Top left")
     press(page, "Images")
     press(page, "3-D")
     visit(page, "Saliency")

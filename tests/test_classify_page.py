@@ -153,8 +153,8 @@ def test_confirming_a_refusal_and_taking_everything_away(page, server):
     rows = rows_of(downloaded(page, "Answers as CSV").decode())
     assert [(row["answer"], row["labelled_by"]) for row in rows] == [
         ("fish", "person"),
-        ("guitar", "model"),
         ("None of these", "person"),
+        ("guitar", "model"),
     ]
     packed = downloaded(page, "The task as one file")
     start_task(page, server.url)

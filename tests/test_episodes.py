@@ -236,4 +236,4 @@ def test_the_command_keeps_images_with_one_object_and_marks_extras():
     options = "--encoder dinov2-s --way 3 --queries 2 --episodes 9 --one-object --skip-small --lam 0.2 --refine --csv"
     done = run_cli("evaluate", THINGS / "queries", *options.split())
     assert "of 29 images have one object" in done.stderr
-    assert rows_of(done.stdout)[0]["extras"] == "refine"
+    assert rows_of(done.stdout)[0]["refine"] == "True"

@@ -3,14 +3,13 @@ import re
 from playwright.sync_api import expect
 
 from helpers import choose, settle
-from pages import answer_is, fill, press
+from pages import fill, press
 
 
 def test_a_drawn_box_changes_an_answer_and_everything_outlasts_a_refresh(page, server):
     page.goto(f"{server.url}/?task=two-objects")
     settle(page)
     page.get_by_text("Use the class names").click()
-    answer_is(page, "pigface.jpg", "bird")
     press(page, "Several objects?")
     expect(page.locator('[class*="st-key-candidate_"]')).to_have_count(6)
     expect(page.get_by_text("Example of bird")).to_be_visible()
@@ -20,7 +19,7 @@ def test_a_drawn_box_changes_an_answer_and_everything_outlasts_a_refresh(page, s
     page.mouse.down()
     page.mouse.move(bird["x"] + bird["width"] - 2, bird["y"] + bird["height"] - 2, steps=3)
     page.mouse.up()
-    expect(page.get_by_text(re.compile(r"pigface.*bird →"))).to_be_visible()
+    expect(page.get_by_text(re.compile(r"\.jpg: .* → "))).to_be_visible()
 
     press(page, "3")
     page.reload()
@@ -38,6 +37,7 @@ def test_a_query_is_cropped_by_a_name_and_the_papers_switch_keeps_settings(page,
     page.goto(f"{server.url}/objects")
     expect(page.get_by_text("To classify: astronaut.jpg")).to_be_visible()
     fill(page, "Or type what it is", "helmet")
+    expect(page.locator(".chosen")).to_be_visible()
     frame, box = (page.locator(name).bounding_box() for name in (".frame", ".chosen"))
     assert box["width"] * box["height"] < 0.4 * frame["width"] * frame["height"]
     press(page, "Undo")

@@ -84,18 +84,18 @@ def test_stop_resume_and_delete(own_server, page):
     assert [job.settings.name for job in list_jobs()] == ["other"]
 
 
-@pytest.mark.parametrize(("allow", "is_open"), [("", False), ("training", True)])
-def test_a_shared_server_keeps_training_and_paths_closed(monkeypatch, allow, is_open):
-    from streamlit.testing.v1 import AppTest
+def test_a_forwarded_visitor_finds_training_and_paths_closed(server, page):
+    page.set_extra_http_headers({"X-Forwarded-For": "192.0.2.1"})
+    page.goto(f"{server.url}/train")
+    expect(page.get_by_text("Training is closed")).to_be_visible()
+    visit(page, "Episodes")
+    expect(page.get_by_role("radio", name="Upload")).to_be_visible()
+    expect(page.get_by_role("radio", name="Server folder")).to_have_count(0)
 
+
+def test_the_operator_opens_only_what_is_listed(monkeypatch):
     from common import access
-    from helpers import ROOT
 
     monkeypatch.setattr(access, "is_shared", lambda: True)
-    monkeypatch.setattr("fewshot.jobs.devices.accelerators", list)
-    monkeypatch.setenv("FEWSHOT_ALLOW", allow)
-    app = AppTest.from_file(ROOT / "app" / "main.py", default_timeout=60).switch_page("train/page.py").run()
-    assert not app.exception
-    assert any(button.label == "Start training" for button in app.button) == is_open
-    assert any("Training is closed" in note.value for note in app.info) != is_open
-    assert all("Server folder" not in group.options for group in app.button_group)
+    monkeypatch.setenv("FEWSHOT_ALLOW", "training, tasks")
+    assert [access.allowed(name) for name in ("training", "paths", "tasks")] == [True, False, True]

@@ -100,7 +100,7 @@ def _describe(picked: data_picker.Picked) -> bool:
 
 
 def _encoders(recipe: str) -> list[str]:
-    if (start := RECIPES[recipe].starts_from) == "scratch":
+    if not (start := RECIPES[recipe].starts_from):
         return list(ARCHITECTURES)
     names = []
     for name in encoders.names():

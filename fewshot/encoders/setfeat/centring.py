@@ -1,8 +1,8 @@
 """What lets SetFeat's mappers be compared by their single best pair.
 
 Each mapper's vector has a large part that all images share, and that part would decide which pair is closest. So each
-is centred and scaled over the training images, as a batch norm would. It then takes on some of the set's mean, which
-is where training a mix of the mappers with min-min leads.
+is centred and scaled over the training images, as a batch norm would. It then takes on some of the set's mean, since
+a single pair does better the more of the image it knows.
 """
 
 import torch
