@@ -27,7 +27,13 @@ endif
 		{ echo "This needs Python 3.11 or newer. Name one, as in: make run PYTHON=python3.12" >&2; exit 1; }
 	$(PYTHON) -m venv --clear .venv
 
+# On Linux, PyPI's torch brings gigabytes of CUDA libraries. With no NVIDIA card, PyTorch's own CPU build is tried first.
+CPU_INDEX ?= https://download.pytorch.org/whl/cpu
+
 .venv/.installed: pyproject.toml .venv/pyvenv.cfg
+	@[ "$$(uname)" != Linux ] || command -v nvidia-smi >/dev/null || \
+		$(BIN)/python -m pip install --retries 0 --timeout 10 --index-url $(CPU_INDEX) torch torchvision || \
+		echo "Taking torch from the usual index."
 	$(BIN)/python -m pip install -r requirements.txt
 	touch $@
 

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import httpx
+import httpx2
 import numpy as np
 
 from benchmarks.common import Peak, arguments, header, row, seconds
@@ -33,8 +33,8 @@ def serving(*arguments: object, **variables: str) -> Iterator[tuple[str, subproc
         try:
             while True:
                 assert process.poll() is None, "the service exited"
-                with suppress(httpx.TransportError):
-                    httpx.get(f"{url}/health", timeout=120, trust_env=False)
+                with suppress(httpx2.TransportError):
+                    httpx2.get(f"{url}/health", timeout=120, trust_env=False)
                     break
                 time.sleep(0.05)
             yield url, process
@@ -51,7 +51,7 @@ def main() -> None:
     support = str(SAMPLES_FOLDER / "things" / "examples"), "--encoder", options.encoder
     with tempfile.TemporaryDirectory() as folder:
         os.environ["FEWSHOT_HOME"] = folder
-        with serving(*support) as (url, process), httpx.Client(timeout=120, trust_env=False) as client:
+        with serving(*support) as (url, process), httpx2.Client(timeout=120, trust_env=False) as client:
 
             def ask(file: Path) -> tuple[str, float, float]:
                 reply = client.post(f"{url}/classify", files={"files": file.read_bytes()})

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
-import httpx
+import httpx2
 import pytest
 from fastapi.testclient import TestClient
 
@@ -24,7 +24,7 @@ def service(tmp_path_factory):
     home = tmp_path_factory.mktemp("service")
     with (
         serving(*SUPPORT, FEWSHOT_HOME=str(home)) as (url, _),
-        httpx.Client(base_url=url, trust_env=False, timeout=60) as client,
+        httpx2.Client(base_url=url, trust_env=False, timeout=60) as client,
     ):
         yield client, home
 
@@ -76,13 +76,13 @@ def test_schemathesis_finds_no_server_error(service, tmp_path):
 
 
 def test_a_stop_finishes_the_request_in_hand():
-    request = httpx.Request("POST", "http://localhost/classify", files={"files": EXAMPLES[0].read_bytes()})
+    request = httpx2.Request("POST", "http://localhost/classify", files={"files": EXAMPLES[0].read_bytes()})
     with (
         serving(*SUPPORT) as (url, process),
         closing(http.client.HTTPConnection(url.removeprefix("http://"))) as connection,
     ):
         connection.request("POST", "/classify", request.read()[:100], dict(request.headers))
-        httpx.get(f"{url}/health", trust_env=False)
+        httpx2.get(f"{url}/health", trust_env=False)
         process.terminate()
         time.sleep(0.5)
         connection.send(request.read()[100:])

@@ -6,7 +6,7 @@ from typing import Any
 
 import streamlit as st
 
-from common import components, encoders, fitted, pictures, state, text, work
+from common import components, encoders, fitted, photo_choice, pictures, state, text, work
 from common.photo_choice import photo_id
 from common.text import count, plain, shortened
 from fewshot.classifier.answers import Answer
@@ -74,6 +74,7 @@ class Chooser:
         self._show_changes()
 
     def choose(self, box: Box | None) -> None:
+        photo_choice.select(self.whole)  # or the page would go on to the next photo with several objects
         step = state.last_step()
         state.apply(f"Chose what counts in {self.whole.short_name}", Task.choose_object, self.item, box, self.role)
         if state.last_step() != step:
@@ -101,4 +102,6 @@ class Chooser:
             changed = [(id[1], before[id], now) for id, now in self.before.items() if before.get(id, now) != now]
             lines = [f"- {plain(shortened(name))}: {plain(was)} → **{plain(now)}**" for name, was, now in changed]
             more = [f"- and {len(lines) - _NAMED_CHANGES:,} more"] * (len(lines) > _NAMED_CHANGES)
-            st.success("\n".join([f"{count(len(lines), 'answer')} changed.", *lines[:_NAMED_CHANGES], *more]))
+            (st.success if lines else st.caption)(
+                "\n".join([f"{count(len(lines), 'answer')} changed.", *lines[:_NAMED_CHANGES], *more])
+            )

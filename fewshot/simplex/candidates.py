@@ -43,6 +43,7 @@ class Candidates:
             self._segments = torch.cat([_segments(self._patches, *tree) for tree in _TREES])
             self.boxes = _boxes(self._segments)
             self._scores = _traits(self._segments, self.boxes, self._patches, attention[0]) @ _OBJECTNESS
+            self._scores -= 2 * _is_plain(self._segments, encoder.pixels(image))
         else:
             found = [one for k in (1, 2, 3) for one in find_objects(encoder, image, k=k)]
             self.boxes = torch.tensor([one.box for one in found] + [one.crop for one in found])
@@ -122,3 +123,10 @@ def _traits(segments: Tensor, boxes: Tensor, patches: Tensor, attention: Tensor)
     alike = (segments @ patches).square().sum(1) / sizes.square()
     traits = areas.log(), areas.log().square(), share / areas, alike, (looked / share).log(), looked.sqrt()
     return torch.stack([*traits, segments @ edge / sizes], 1)
+
+
+def _is_plain(segments: Tensor, pixels: Tensor) -> Tensor:
+    """Whether a segment is a backdrop: hardly any of its patches shows a change of brightness."""
+    grey, side = pixels.float().mean(0, keepdim=True), math.isqrt(segments.shape[1])
+    varies = (F.adaptive_max_pool2d(grey, side) + F.adaptive_max_pool2d(-grey, side)).flatten() > 4
+    return segments @ varies.float() < 0.25 * segments.sum(1)
