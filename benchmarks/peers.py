@@ -128,7 +128,7 @@ def rates(encoder: Encoder, peers: Mapping[str, Peer], images: Sequence[Any], ro
         forget_features(encoder)
         encoder.encode(images)
 
-    works = [ours, *(partial(run_peer, peer, images) for peer in peers.values())]
+    works: list[Callable[[], object]] = [ours, *(partial(run_peer, peer, images) for peer in peers.values())]
     return (len(images) / np.median([[seconds(work) for work in works] for _ in range(rounds)], 0)).tolist()
 
 

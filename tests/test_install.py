@@ -5,9 +5,9 @@ import sys
 import zipfile
 
 import psutil
-from playwright.sync_api import expect
 
 from helpers import ROOT, Server
+from pages import answer_is
 
 
 def handshake(port, host):
@@ -47,4 +47,4 @@ def test_a_wheel_works_away_from_the_checkout(tmp_path, home, page):
     with Server(home, command=command, cwd=elsewhere, PYTHONPATH=str(site)) as server:
         check_private(server)
         page.goto(server.url)
-        expect(page.locator(".st-key-gallery")).to_contain_text("flower")
+        answer_is(page, "pigface.jpg", "flower")

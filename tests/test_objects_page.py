@@ -2,8 +2,8 @@ import re
 
 from playwright.sync_api import expect
 
-from helpers import choose, settle
-from pages import fill, press
+from helpers import EXAMPLES, choose, settle, upload
+from pages import fill, press, start_task, visit
 
 
 def test_a_drawn_box_changes_an_answer_and_everything_outlasts_a_refresh(page, server):
@@ -42,7 +42,10 @@ def test_a_query_is_cropped_by_a_name_and_the_papers_switch_keeps_settings(page,
     assert box["width"] * box["height"] < 0.4 * frame["width"] * frame["height"]
     press(page, "Undo")
     expect(page.locator(".chosen")).to_be_hidden()
+    start_task(page, server.url)
     choose(page, "Encoder", "setfeat4-64")
+    upload(page, "queries", EXAMPLES[0])
+    visit(page, "Objects")
     page.get_by_text("Settings", exact=True).click()
     fill(page, "Seed", 7)
     for _ in range(2):

@@ -100,7 +100,7 @@ def test_a_download_cut_off_halfway_is_reported_and_then_made_whole(tmp_path, mo
             self.end_headers()
 
         def do_GET(self):
-            if state["cut"] == "gone":
+            if state["cut"] == "gone" or not self.path.endswith(".safetensors"):
                 return self.send_error(403)
             start = int(self.headers.get("Range", "bytes=0-")[6:].split("-")[0])
             starts.append(start)
@@ -122,7 +122,7 @@ def test_a_download_cut_off_halfway_is_reported_and_then_made_whole(tmp_path, mo
         assert "can't be downloaded" in fetch()
         state["cut"] = False
         assert fetch() == "6000000 True"
-        assert starts[-1] > 0, "it goes on from what had arrived"
+        assert starts == [0, 10 * 2**20], "it goes on from the last whole piece"
         Path(next(tmp_path.rglob("model.safetensors"))).write_bytes(data[:100])
         assert fetch() == "6000000 True", "a damaged copy is fetched again"
         hub.shutdown()

@@ -218,7 +218,7 @@ def test_adapting_leaves_copies_out_reuses_features_and_offers_no_gain_by_chance
     for path in list(data.glob("*/*.jpg")):
         shutil.copy(path, path.with_stem(f"{path.stem} copy"))
     start = fewshot.load_encoder("dinov2-s")
-    start.encode(QUERIES)
+    list(start.backbone_stream(QUERIES))
     monkeypatch.setattr(type(start.network), "backbone", None)
     metrics, checkpoint = run_here(tmp_path / "run", data, encoder="dinov2-s", steps=20)
     assert metrics.passed_over == len(QUERIES)

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from fewshot import Classifier, InputError
 from fewshot.classifier.classes import ClassJudge
 from fewshot.classifier.confidence import TABLES
+from fewshot.classifier.refine import _domain_shift
 from fewshot.classifier.review import review
 from fewshot.encoders.loading import find_checkpoint
 from fewshot.encoders.registry import ENCODERS
@@ -136,3 +137,13 @@ def test_a_mislabelled_example_is_found(dino, metric):
     assert found.checked == 12
     assert review(Classifier(dino, metric).fit(images, labels), vouched={0}).suspects == []
     assert [suspect[:2] for suspect in found.suspects] == [(0, "fish")]
+
+
+def test_a_shift_that_every_class_has_examples_of_is_left_in():
+    points, labels = clusters(0, [21] * 20, 0.7)
+    place = torch.arange(len(labels)) % 21
+    shifted = F.normalize(points + (place > 0)[:, None] * F.normalize(torch.ones(32), dim=0), dim=-1)
+    for shots, is_taken_out in ((1, True), (5, False)):
+        known = place < shots
+        found = _domain_shift(shifted[known], F.one_hot(labels[known]).float(), shifted[~known], labels[~known])
+        assert bool(found) == is_taken_out

@@ -46,10 +46,10 @@ def show() -> None:
     is_running = started == asked and any(
         job.settings.name == started_as and job.status.is_active for job in list_jobs()
     )
-    about = "This very run is under way. Change a setting or the name to start another." if is_running else None
+    why = "This very run is under way. Change a setting or the name to start another." if is_running else None
     can_start = is_ready and chosen and not is_running
     if not (
-        st.button("Start training", type="primary", icon=":material/play_arrow:", disabled=not can_start, help=about)
+        st.button("Start training", type="primary", icon=":material/play_arrow:", disabled=not can_start, help=why)
         and can_start
     ):
         return

@@ -61,7 +61,7 @@ def on_ray(model: Model, photos: Iterable[Photo], address: str) -> Iterator[tupl
     local: dict[str, Any] = {"include_dashboard": False, "_node_ip_address": "127.0.0.1"} if address == "local" else {}
     try:
         with without_dashboard():
-            ray.init(address, logging_level="ERROR", log_to_driver=False, **local)
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **local)
     except (ConnectionError, ValueError) as error:
         raise FewshotError(f"There is no Ray cluster at {address} ({str(error).partition(chr(10))[0]}).") from error
     try:

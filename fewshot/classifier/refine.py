@@ -22,6 +22,7 @@ _NEIGHBOURS = 6
 _PULL = 1.5  # of one neighbour, against the query's own evidence
 _AGREEMENT = 0.77  # the share of neighbours with the same answer, from which they are trusted
 _SHIFT = 0.08  # the squared length of a shift that all classes share, from which it is one of domain
+_COVERED = 0.75  # the share of classes with an example from the queries' side, from which the shift is left in
 _ROUNDS = 3
 _PENALTY, _FEW = 0.3, 2.0  # of a class's mean query, against an example's; a mean of few counts less
 _TAUGHT_WEIGHT, _TAUGHT_PENALTY = 3.0, 20.0  # of an example from the queries' side of a shift
@@ -85,7 +86,7 @@ def _domain_shift(vectors: Tensor, targets: Tensor, queries: Tensor, answers: Te
     """The direction from the examples to the queries, if they differ in one, and the examples on the queries' side.
 
     Such an example is nearer to all queries than any other is, and would take them over. Many of them would also
-    hide the shift, so it is measured again without them.
+    hide the shift, so it is measured again without them. Once most classes have one, the shift does no harm.
     """
     direction, _ = _shared_gap(vectors, targets, queries, answers)
     along = vectors @ direction
@@ -93,7 +94,8 @@ def _domain_shift(vectors: Tensor, targets: Tensor, queries: Tensor, answers: Te
     taught = along > ((queries @ direction).mean() + farthest.median()) / 2
     taught &= targets @ targets[~taught].any(0).float() > 0
     direction, size = _shared_gap(vectors[~taught], targets[~taught], queries, answers)
-    return (direction, taught) if size > _SHIFT else None
+    covered = targets[taught].any(0).sum() / targets.any(0).sum()
+    return (direction, taught) if size > _SHIFT and covered < _COVERED else None
 
 
 def _shared_gap(vectors: Tensor, targets: Tensor, queries: Tensor, answers: Tensor) -> tuple[Tensor, float]:
