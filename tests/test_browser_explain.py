@@ -139,5 +139,5 @@ def test_the_papers_page_leads_to_a_rebuilt_table(server, page):
     expect(page.locator(".st-key-table_0").get_by_role("row").last).to_contain_text(
         re.compile(r"57\.18\s*\d+\.\d+ ± \d")
     )
-    press(page, "Simplex: a photo as its objects")
+    press(page, "The simplex method")
     expect(page.get_by_text("Each dot is a random crop")).to_be_visible()

@@ -7,7 +7,7 @@ from fewshot.tasks.samples import sample_task
 from papers import tables
 
 page_head("Papers", "The two methods step by step on your photos, and their tables rebuilt.")
-SETFEAT, SIMPLEX = "SetFeat: a photo as a set", "Simplex: a photo as its objects"
+SETFEAT, SIMPLEX = "SetFeat", "The simplex method"
 
 task = state.task() if len(state.task().filled_classes()) > 1 else sample_task()
 photos = [item.photo for item in (*task.queries, *task.given_examples())]
