@@ -62,7 +62,7 @@ def in_a_large_task(page: Page, address: str) -> None:
     page.goto(address)
     timed(
         "the large task, none encoded: its first photos",
-        page.locator("[data-testid=stImageContainer] img[alt$='.jpg']").nth(20).wait_for,
+        page.locator("[data-testid=stMain] img").nth(40).wait_for,
     )
     timed("… and then all of its answers", page.locator(".tile").first.wait_for)
     settle(page)
