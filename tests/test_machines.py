@@ -108,3 +108,11 @@ def test_predicting_after_a_fork(small):
 def test_a_start_from_any_folder_has_the_same_settings():
     first, second = (ROOT / folder / ".streamlit/config.toml" for folder in (".", "app"))
     assert first.read_text() == second.read_text() and not second.parent.is_symlink()
+
+
+def test_an_old_python_is_refused_before_an_environment_is_made(tmp_path):
+    for name in ("Makefile", "pyproject.toml"):
+        (tmp_path / name).write_bytes((ROOT / name).read_bytes())
+    done = subprocess.run(["make", "run", "PYTHON=false"], cwd=tmp_path, capture_output=True, text=True)
+    assert "Python 3.11 or newer" in done.stderr
+    assert not (tmp_path / ".venv").exists()
