@@ -58,7 +58,7 @@ def setfeat(encoder: Encoder, task: Task, photo: Photo) -> None:
         model = work.remember(
             "paper_model", (encoder, metric, examples), lambda: Model.from_task(task, encoder, **plain_paper)
         )
-        ranked = model.classes_[(-model.logits([photo])[0]).argsort(kind="stable")].tolist()
+        ranked = model.ranked(photo)
         label = st.selectbox("Class, the best first", ranked, key=f"paper_class_{hash((photo.key, *ranked))}")
         match = model.match(photo, label)
         with st.container(horizontal=True):

@@ -32,8 +32,7 @@ def show(head: "DeltaGenerator") -> None:
         item, role = items[index := photo_choice.choose([one.photo for one, _ in items])]
         photo, given = item.photo, fitted.outcomes()[1][index] if role == "queries" else None
         answer = given.answer if given and isinstance(given.answer, Answer) else model.answer(photo)
-        alone = model.classes_[(-model.logits([photo])[0]).argsort(kind="stable")].tolist()
-        ranked = list(dict.fromkeys([answer.label, *(label for label, _ in answer.runners_up), *alone]))
+        ranked = list(dict.fromkeys([answer.label, *(label for label, _ in answer.runners_up), *model.ranked(photo)]))
         scope = hash((photo.key, *ranked))
         label = st.selectbox("Class", ranked, key=f"class_{scope}", width=170, help="The answer is first.")
         others = [one for one in ranked if one != label]

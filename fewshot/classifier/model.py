@@ -164,6 +164,10 @@ class Model:
             rows = self._answer_fields(readings)
             yield from (name if isinstance(name, InputError) else Answer(name, *next(rows)) for name in names)
 
+    def ranked(self, image: Source) -> list[Any]:
+        """All classes, the closest first."""
+        return self.classes_[(-self.logits([image])[0]).argsort(kind="stable")].tolist()
+
     def match(self, image: Source, label: Any) -> Match:
         """How the image's mappers match those of a class's prototype, under a set metric."""
         judge, target = self.class_judge_, self.index_of(label)

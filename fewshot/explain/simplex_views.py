@@ -44,9 +44,8 @@ def _method(model: Model) -> CropMethod:
 
 def _nearby_examples(model: Model, task: Task, image: Source) -> Task:
     """The task with a few examples of the image's likeliest classes, since the crops of all would take long."""
-    order = (-model.logits([image])[0]).argsort(kind="stable")
     filled = task.filled_classes()
-    likely = [label for label in model.classes_[order].tolist() if label in filled][:_NEARBY_CLASSES]
+    likely = [label for label in model.ranked(image) if label in filled][:_NEARBY_CLASSES]
     ranked = zip(task.examples, ranks_in_class(item.label for item in task.examples), strict=True)
     examples = [item for item, rank in ranked if item.label in likely and rank < _NEARBY_EXAMPLES]
     return replace(task, examples=examples, strangers=[])

@@ -36,14 +36,16 @@ class Candidates:
         self.encoder, self.image = encoder, image
         self._segments: Tensor | None = None
         if encoder.network.reads_regions:
-            pixels = encoder.normalise(encoder.pixels(image)[None])
-            ((_, attention, patches),) = encoder.each(lambda one: encoder.network.regions(one, WHOLE), [pixels])
+            pixels = encoder.pixels(image)
+            ((_, attention, patches),) = encoder.each(
+                lambda one: encoder.network.regions(one, WHOLE), [encoder.normalise(pixels[None])]
+            )
             assert attention is not None and patches is not None
             self._patches = F.normalize(patches - patches.mean(0), dim=-1).nan_to_num()
             self._segments = torch.cat([_segments(self._patches, *tree) for tree in _TREES])
             self.boxes = _boxes(self._segments)
             self._scores = _traits(self._segments, self.boxes, self._patches, attention[0]) @ _OBJECTNESS
-            self._scores -= 2 * _is_plain(self._segments, encoder.pixels(image))
+            self._scores -= 2 * _is_plain(self._segments, pixels)
         else:
             found = [one for k in (1, 2, 3) for one in find_objects(encoder, image, k=k)]
             self.boxes = torch.tensor([one.box for one in found] + [one.crop for one in found])
