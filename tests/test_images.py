@@ -13,8 +13,8 @@ from PIL import Image, ImageCms
 
 import fewshot
 from fewshot import InputError, load_image
-from fewshot.photos.sources import MAX_BYTES, as_photo
-from helpers import noise, saved
+from fewshot.photos.sources import MAX_BYTES, as_photo, crop
+from helpers import EXAMPLES, noise, saved
 
 INPUTS = Path(__file__).with_name("inputs")
 GOOD = sorted(path for path in INPUTS.glob("*.*") if not path.name.startswith("refuse"))
@@ -181,3 +181,18 @@ def test_a_file_that_is_replaced_during_a_call_leaves_no_wrong_features(small, t
         small.encode([path])
     for frame in frames:
         assert torch.allclose(small.encode([frame]), small.run(pixels(frame)[None]), atol=0.05)
+
+
+def test_a_heic_files_own_preview_serves_only_where_it_is_large_enough(dino):
+    photo = load_image(EXAMPLES[0]).resize((1280, 960))
+    files = {side: io.BytesIO() for side in (0, 160, 320)}
+    for side, file in files.items():
+        pillow_heif.from_pillow(photo).save(
+            file, thumbnails=[side] * bool(side), quality=70, enc_params={"preset": "ultrafast"}
+        )
+    plain, tiny, usual = (file.getvalue() for file in files.values())
+    sizes = [load_image(one, at_least=336, to_shrink=True).size for one in (plain, tiny, usual)]
+    assert sizes == [(640, 480), (640, 480), (320, 240)]
+    assert load_image(usual, at_least=336).size == (640, 480)
+    assert load_image(crop(usual, (0, 0, 0.5, 0.5)), at_least=336, to_shrink=True).size == (640, 480)
+    assert torch.cosine_similarity(*dino.encode([plain, usual]), dim=-1).mean() > 0.97

@@ -38,11 +38,12 @@ _UPRIGHT = {
 _LIMIT_RAISED = PerProcess(threading.Lock)
 
 
-def load_image(source: Source, *, at_least: int | None = None) -> Image.Image:
+def load_image(source: Source, *, at_least: int | None = None, to_shrink: bool = False) -> Image.Image:
     """Open an image as upright sRGB, with transparency on white, or on grey under white artwork. Raises InputError.
 
     With `at_least`, the result may be smaller than the original, which is much quicker for large
-    photos, but each side keeps at least that many pixels.
+    photos, but each side keeps at least that many pixels. If it is `to_shrink` by a third or more, the small copy that
+    phones put in a HEIC file serves where it is large enough: the full picture can't be decoded at a reduced size.
     """
     photo = as_photo(source)
     content = photo.read()
@@ -50,7 +51,7 @@ def load_image(source: Source, *, at_least: int | None = None) -> Image.Image:
         x0, y0, x1, y1 = photo.box
         at_least = math.ceil(at_least / min(x1 - x0, y1 - y0))
     try:
-        image = _decode(content, photo.name, at_least) if isinstance(content, bytes) else content
+        image = _decode(content, photo.name, at_least, to_shrink) if isinstance(content, bytes) else content
         if 0 in image.size:
             raise InputError(f"{photo.name}: the image has no pixels.")
         turn = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
@@ -107,7 +108,7 @@ def _too_large(name: str) -> InputError:
     return InputError(f"{name}: the image is over the limit of {MAX_PIXELS // 10**6} megapixels.")
 
 
-def _decode(data: bytes, name: str, at_least: int | None, mended: bool = False) -> Image.Image:
+def _decode(data: bytes, name: str, at_least: int | None, to_shrink: bool = False, mended: bool = False) -> Image.Image:
     if not data:
         raise InputError(f"{name}: the file is empty.")
     check_size(name, len(data))
@@ -121,6 +122,8 @@ def _decode(data: bytes, name: str, at_least: int | None, mended: bool = False) 
     height, is_jpeg = image.height, image.format in ("JPEG", "MPO")
     if at_least and is_jpeg:
         image.draft(None, (at_least, at_least))
+    elif at_least and to_shrink and image.format == "HEIF":
+        image.draft(None, (at_least * 2 // 3,) * 2)
     deep_colour = image.mode == "RGB" and any("RGB;16" in str(tile.args) for tile in image.tile)
     try:
         with _room_for(image.width * image.height):

@@ -24,10 +24,10 @@ _lock = PerProcess(threading.Lock)
 
 
 def reduced(photo: Photo, at_least: int) -> Image.Image:
-    """`load_image`, unless a thumbnail has just decoded the same. Callers must not change the image."""
+    """`load_image` to shrink, unless a thumbnail has just decoded the same. Callers must not change the image."""
     with _lock():
         held = _RECENT.get(photo.key) if at_least == DECODED_AT and photo.known_digest else None
-    return load_image(photo, at_least=at_least) if held is None else held
+    return load_image(photo, at_least=at_least, to_shrink=True) if held is None else held
 
 
 def thumbnail_path(stored_at: str | Path) -> Path:
