@@ -1,5 +1,7 @@
 """The `fewshot` command. Each subcommand imports what it needs when it runs, so that --help is instant."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -30,6 +32,9 @@ cli.add_typer(jobs.cli, name="jobs")
 
 
 def main() -> None:
+    # Importing torch makes a million objects, and looking them over for cycles would cost a second, most of it at exit.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # Windows would redirect in a legacy code page
     warnings.filterwarnings("ignore", module="PIL")  # users can do nothing about a camera's odd metadata
