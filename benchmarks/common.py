@@ -61,16 +61,23 @@ def baseline_model() -> torch.nn.Module:
     return timm.create_model("vit_small_patch14_dinov2.lvd142m", pretrained=True, img_size=224).eval()
 
 
+def plain_pixels(images: Sequence[Image.Image | str | Path]) -> Tensor:
+    """Opened and resized as a user would: [images, 3, 224, 224], between 0 and 1."""
+    opened = (one if isinstance(one, Image.Image) else Image.open(one) for one in images)
+    pixels = np.array([one.convert("RGB").resize((224, 224), Image.Resampling.BICUBIC) for one in opened])
+    return torch.from_numpy(pixels).permute(0, 3, 1, 2) / 255
+
+
+def for_baseline(pixels: Tensor) -> Tensor:
+    mean, std = pixels.new_tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
+    return (pixels - mean) / std
+
+
 @torch.no_grad()
 def run_baseline(images: Sequence[Image.Image | str | Path]) -> Tensor:
     """What a user would write: timm's DINOv2-S class token in fp32, on the whole image at 224 px."""
-    mean, std = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
-    features = []
-    for start in range(0, len(images), 8):
-        opened = [one if isinstance(one, Image.Image) else Image.open(one) for one in images[start : start + 8]]
-        pixels = np.array([one.convert("RGB").resize((224, 224), Image.Resampling.BICUBIC) for one in opened])
-        features.append(baseline_model()((torch.from_numpy(pixels).permute(0, 3, 1, 2) / 255 - mean) / std))
-    return F.normalize(torch.cat(features), dim=-1)
+    batches = (plain_pixels(images[start : start + 8]) for start in range(0, len(images), 8))
+    return F.normalize(torch.cat([baseline_model()(for_baseline(batch)) for batch in batches]), dim=-1)
 
 
 def baseline_features(photos: Sequence[Photo]) -> Tensor:

@@ -6,10 +6,9 @@ has no such switch, and is then left out.
 """
 
 import copy
+import io
 import os
 import re
-import shutil
-import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -19,6 +18,7 @@ from typing import Any
 
 import numpy as np
 import onnxruntime
+import openvino
 import pillow_heif
 import timm
 import torch
@@ -26,13 +26,25 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor, nn
 
-from benchmarks.common import arguments, baseline_model, forget_features, header, load_part, phone_photos, row, seconds
+from benchmarks.common import (
+    arguments,
+    baseline_model,
+    for_baseline,
+    forget_features,
+    header,
+    load_part,
+    phone_photos,
+    plain_pixels,
+    row,
+    seconds,
+)
 from fewshot.encoders.encoder import Encoder
 from fewshot.encoders.hub import pretrained_weights
 from fewshot.encoders.loading import load_encoder
 from fewshot.encoders.registry import DEFAULT_ENCODER, QUICK_ENCODER
 from fewshot.evaluation.drawing import draw_episodes
 from fewshot.photos.decoding import load_image
+from fewshot.runtime.kernels import has_bf16
 
 Peer = Callable[[np.ndarray], np.ndarray]  # from [images, 3, 224, 224], between 0 and 1
 
@@ -65,14 +77,11 @@ class Backbones(nn.Module):
             self.siglip.load_state_dict(siglip_for_timm(weights))
 
     def forward(self, pixels: Tensor) -> Tensor:
-        mean, std = pixels.new_tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
-        vectors = [self.dino((pixels - mean) / std), *([self.siglip(2 * pixels - 1)] if self.siglip else ())]
+        vectors = [self.dino(for_baseline(pixels)), *([self.siglip(2 * pixels - 1)] if self.siglip else ())]
         return torch.cat([F.normalize(one, dim=-1) for one in vectors], 1)
 
 
 def make_peers(model: nn.Module, scratch: Path) -> dict[str, Peer]:
-    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # or importing it would report home
-    import openvino
     from onnxruntime.quantization import quantize_dynamic
 
     def eager(dtype: torch.dtype) -> Peer:
@@ -82,7 +91,9 @@ def make_peers(model: nn.Module, scratch: Path) -> dict[str, Peer]:
     torch.onnx.export(
         model.eval(), (torch.zeros(1, 3, 224, 224),), plain := scratch / "plain.onnx", input_names=["x"], dynamo=False
     )
-    compiled = openvino.Core().compile_model(plain, "CPU", {"PERFORMANCE_HINT": "THROUGHPUT"})
+    compiled = openvino.Core().compile_model(
+        plain, "CPU", {"PERFORMANCE_HINT": "THROUGHPUT", "INFERENCE_PRECISION_HINT": "bf16" if has_bf16() else "f32"}
+    )
     queue, results = openvino.AsyncInferQueue(compiled), dict[int, np.ndarray]()
     queue.set_callback(lambda request, index: results.update({index: request.get_output_tensor().data.copy()}))
 
@@ -109,9 +120,7 @@ def make_peers(model: nn.Module, scratch: Path) -> dict[str, Peer]:
 
 
 def run_peer(peer: Peer, images: Sequence[Image.Image | Path]) -> Tensor:
-    opened = (one if isinstance(one, Image.Image) else Image.open(one) for one in images)
-    pixels = np.array([one.convert("RGB").resize((224, 224), Image.Resampling.BICUBIC) for one in opened])
-    return torch.from_numpy(peer(np.ascontiguousarray(pixels.transpose(0, 3, 1, 2), np.float32) / 255))
+    return torch.from_numpy(peer(plain_pixels(images).contiguous().numpy()))
 
 
 def one_shot(vectors: Tensor, labels: Tensor) -> float:
@@ -132,6 +141,17 @@ def rates(encoder: Encoder, peers: Mapping[str, Peer], images: Sequence[Any], ro
     return (len(images) / np.median([[seconds(work) for work in works] for _ in range(rounds)], 0)).tolist()
 
 
+def as_heics(photo: Path, previews: list[int], count: int) -> list[Path]:
+    """In tiles, as an iPhone writes them. Encoding is slow, so the copies differ only by empty boxes at their end."""
+    Image.open(photo).save(
+        data := io.BytesIO(), "HEIF", tile_size=512, thumbnails=previews, enc_params={"preset": "ultrafast"}
+    )
+    paths = [photo.with_suffix(f".{number}.heic") for number in range(count)]
+    for number, path in enumerate(paths):
+        path.write_bytes(data.getvalue() + b"\0\0\0\x08free" * number)
+    return paths
+
+
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--encoders", nargs="+", default=[QUICK_ENCODER, DEFAULT_ENCODER])
@@ -143,14 +163,17 @@ def main() -> None:
     pillow_heif.register_heif_opener()
     with tempfile.TemporaryDirectory() as folder:
         os.environ["FEWSHOT_HOME"] = folder
-        jpegs = phone_photos(options.data, Path(folder), 8)
-        Image.open(jpegs[0]).save(
-            heic := Path(folder) / "phone.heic", tile_size=512, enc_params={"preset": "ultrafast"}
-        )
+        jpegs = phone_photos(options.data, Path(folder), 24)
+        files = {
+            "JPEG": jpegs,
+            "HEIC": as_heics(jpegs[0], [320], 8),
+            "HEIC without a preview": as_heics(jpegs[1], [], 8),
+        }
         for encoder in map(load_encoder, options.encoders):
             peers = make_peers(Backbones(encoder), Path(folder))
             accuracy = {name: one_shot(run_peer(peer, images), labels) for name, peer in peers.items()}
-            ours, *theirs = rates(encoder, peers, images[:24], options.rounds)
+            encoder.run(encoder.pixels(images[0])[None])  # like the peers, it is compiled before the clock starts
+            ours, *theirs = rates(encoder, peers, images[:64], options.rounds)
             header(
                 f"{encoder.name}, {encoder.precision}: {ours:.1f} decoded images a second",
                 "Images a second",
@@ -162,12 +185,8 @@ def main() -> None:
             best = max(
                 (name for name in peers if accuracy[name] >= accuracy["timm fp32"] - 0.5), key=speeds.__getitem__
             )
-            heics = [shutil.copy(heic, heic.with_stem(str(number))) for number in range(4)]
-            for number, path in enumerate(heics):
-                with Path(path).open("ab") as file:
-                    file.write(b"\0\0\0\x08free" * (number + 1))  # an empty box, so that each is a new file
-            for kind, files in (("JPEG", jpegs), ("HEIC", heics)):
-                ours, rate = rates(encoder, {best: peers[best]}, files, options.rounds)
+            for kind, paths in files.items() if encoder.name == DEFAULT_ENCODER else ():
+                ours, rate = rates(encoder, {best: peers[best]}, paths, options.rounds)
                 row(f"{best}, 12-megapixel {kind}", f"{rate:.1f}", "", f"{ours / rate:.2f}")
 
 

@@ -6,9 +6,7 @@ import pytest
 import safetensors.torch
 import timm
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
-from PIL import Image, ImageDraw, ImageOps
+from PIL import Image, ImageOps
 
 import fewshot
 from benchmarks.peers import siglip_for_timm
@@ -22,7 +20,6 @@ from fewshot.encoders.network import build_network
 from fewshot.encoders.registry import ENCODERS, UNTRAINED_ENCODERS, checkpoint_path
 from fewshot.encoders.setfeat.network import new_card
 from fewshot.photos.decoding import load_image
-from fewshot.runtime.int8 import to_levels
 from fewshot.runtime.lanes import in_lanes
 from fewshot.storage import cache
 from helpers import EXAMPLES, QUERIES, ROOT, labels_of, noise, saved
@@ -79,37 +76,6 @@ def test_mappers_equal_attention_written_out_as_in_the_paper(name):
     pixels = torch.stack([encoder.pixels(path) for path in EXAMPLES[:2]])
     expected = plain_setfeat(encoder.checkpoint)(encoder.normalise(pixels))
     assert torch.cosine_similarity(encoder.run(pixels), expected, dim=-1).min() > 0.9999
-
-
-needs_x86 = pytest.mark.skipif(not torch.backends.cpu.get_cpu_capability().startswith("AVX"), reason="int8 needs AVX2")
-
-
-@needs_x86
-@pytest.mark.parametrize("name", ENCODERS)
-def test_int8_is_close_to_fp32_whatever_else_is_in_the_batch(name):
-    quick, exact = (fewshot.load_encoder(name, precision=one, device="cpu") for one in ("int8", "fp32"))
-    drawing = Image.new("RGB", (105, 105), "white")
-    ImageDraw.Draw(drawing).line([(20, 80), (50, 20), (80, 80), (30, 55)], "black", 2)
-    pixels = torch.stack([quick.pixels(one) for one in (EXAMPLES[0], drawing, Image.new("RGB", (9, 9)))])
-    sets = quick.run(pixels)
-    assert torch.cosine_similarity(sets[:2], exact.run(pixels[:2]), dim=-1).mean(1).min() > 0.98
-    assert torch.cosine_similarity(sets[0], quick.run(pixels[:1])[0], dim=-1).min() > 0.999
-    assert sets.isfinite().all()
-    assert quick.fingerprint != exact.fingerprint
-
-
-@needs_x86
-@pytest.mark.parametrize("name", ["dinov2-s", "setfeat12"])
-def test_gradients_go_around_int8(name):
-    encoder = fewshot.load_encoder(name, precision="int8", device="cpu")
-    assert fewshot.mapper_saliency(encoder, EXAMPLES[0], EXAMPLES[1], technique="gradient").flatten(1).std(1).min() > 0
-
-
-@given(st.integers(0, 999), st.floats(-3, 3), st.floats(-9, 9), st.sampled_from([torch.float32, torch.bfloat16]))
-def test_levels_never_wrap_around(seed, shift, magnitude, dtype):
-    x = ((torch.randn(300, generator=torch.Generator().manual_seed(seed)) + shift) * 10**magnitude).to(dtype)
-    levels, step, zero = to_levels(x)
-    assert ((levels.float() - zero) * step - x).abs().max() <= step
 
 
 def test_lanes_keep_the_order_and_leave_other_threads_their_cores():

@@ -97,8 +97,9 @@ def test_mps_gets_one_thread_and_the_plain_layout():
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
-def test_predicting_after_a_fork(small):
-    model = Classifier(small).fit(EXAMPLES, labels_of(EXAMPLES))
+@pytest.mark.parametrize("which", ["small", "dino"])
+def test_predicting_after_a_fork(which, request):
+    model = Classifier(request.getfixturevalue(which)).fit(EXAMPLES, labels_of(EXAMPLES))
     context, images = multiprocessing.get_context("fork"), [noise(seed) for seed in range(500, 540)]
     results = context.Queue()
     context.Process(target=lambda: results.put(model.predict(images).tolist()), daemon=True).start()

@@ -17,9 +17,11 @@ from fewshot.matching.metrics import Rule
 from fewshot.photos.sources import Photo, Source, as_photo, as_photos, content_digest
 from fewshot.photos.thumbnails import reduced
 from fewshot.progress import Progress
+from fewshot.runtime.compiled import Compiled
 from fewshot.runtime.devices import device_lock, image_layout, memory_guard, pick_device
 from fewshot.runtime.kernels import keep_freed_memory
 from fewshot.runtime.lanes import in_lanes, lane_count, survive_forks
+from fewshot.runtime.levels import LEVELS_VERSION
 from fewshot.runtime.precision import pick_dtype, pick_precision
 from fewshot.storage.cache import FEATURES, cache_key
 from fewshot.storage.records import reading
@@ -68,10 +70,9 @@ class Encoder:
         self.size: int = self.card.preprocessing["size"]
         self.mapper_names, self.dim = self.network.mapper_names, self.network.dim
         self.mappers = len(self.mapper_names)
-        self.backbone_fingerprint = (
-            f"{checkpoint.fingerprint(self.network.head_weights())}-{self.precision}-{self.dtype}"
-        )
-        self.fingerprint = f"{checkpoint.fingerprint()}-{self.precision}-{self.dtype}"
+        numbers = f"{self.precision}-{self.dtype}" + f"-levels-{LEVELS_VERSION}" * bool(self.network.compiled())
+        self.backbone_fingerprint = f"{checkpoint.fingerprint(self.network.head_weights())}-{numbers}"
+        self.fingerprint = f"{checkpoint.fingerprint()}-{numbers}"
         self.batch_size = 4 if self.device.type == "cpu" else 64  # on a CPU, what stays in its cache
 
     def __reduce__(self) -> tuple[type["Encoder"], tuple[Any, ...]]:
@@ -144,6 +145,7 @@ class Encoder:
 
     def run(self, pixels: Tensor, step: Callable[[Tensor], Tensor] | None = None) -> Tensor:
         """The network, or `step` in its place, over any number of images' pixels. Uncached."""
+        self.each(Compiled.build, [one for one in self.network.compiled() if not one.is_built])
         rounds = math.ceil(len(pixels) / (self.batch_size * self.lanes))
         batches = pixels.tensor_split(min(len(pixels), rounds * self.lanes) or 1)
         return torch.cat(self.each(lambda batch: (step or self.network)(self.normalise(batch)).float().cpu(), batches))

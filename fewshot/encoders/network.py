@@ -13,6 +13,7 @@ from fewshot.encoders.hub import HubFile
 from fewshot.encoders.registry import FAMILIES
 from fewshot.errors import check_choice
 from fewshot.progress import Progress
+from fewshot.runtime.compiled import Compiled
 
 
 class Layer(NamedTuple):
@@ -80,6 +81,10 @@ class Network(nn.Module, ABC):
     @abstractmethod
     def prepare(self, dtype: torch.dtype, int8: bool = False) -> None:
         """Turn into the quickest form for inference, for good. Gradients still reach the pixels, by way of floats."""
+
+    def compiled(self) -> list[Compiled]:
+        """The parts of `backbone` that `prepare` handed to another runtime."""
+        return []
 
     @abstractmethod
     def attention(self, pixels: Tensor) -> list[Tensor]:

@@ -1,14 +1,17 @@
 """The blocks of a frozen transformer, as DINOv2 and SigLIP share them."""
 
-import copy
 from collections.abc import Mapping
+from pathlib import Path
 
 import torch
 import torch.nn.functional as F
+from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from fewshot.runtime.int8 import Int8Linear
+from fewshot.encoders.hub import HubFile
 from fewshot.runtime.kernels import Gelu, attend, linear
+from fewshot.runtime.levels import Levels
+from fewshot.storage.places import bundled
 
 HEAD_DIM = 64
 
@@ -30,12 +33,12 @@ class Affine(Frozen):
         weight, bias = weights[f"{prefix}.weight"], weights[f"{prefix}.bias"]
         if scale is not None:
             weight, bias = weight * scale[:, None], bias * scale
-        self.keep(weight=weight, bias=bias)
+        self.keep(weight=weight.flatten(1) if weight.ndim > 2 else weight, bias=bias)
 
     def forward(self, x: Tensor, gelu: Gelu = None) -> Tensor:
         if self.weight.ndim == 1:
             return F.layer_norm(x, self.weight.shape, self.weight, self.bias, 1e-6)
-        return linear(x, self.weight.flatten(1), self.bias, gelu)
+        return linear(x, self.weight, self.bias, gelu)
 
 
 class Block(nn.Module):
@@ -52,17 +55,11 @@ class Block(nn.Module):
         self.fc1 = Affine(weights, f"{prefix}.mlp.fc1")
         self.fc2 = Affine(weights, f"{prefix}.mlp.fc2", weights.get(f"{prefix}.ls2.gamma"))
 
-    def in_int8(self) -> "Block":
-        other = copy.copy(self)
-        linear = {name: getattr(self, name) for name in ("qkv", "proj", "fc1", "fc2")}
-        other._modules = self._modules | {name: Int8Linear(one.weight, one.bias) for name, one in linear.items()}
-        return other
-
-    def project(self, tokens: Tensor) -> tuple[Tensor, ...]:
+    def project(self, tokens: Tensor) -> list[Tensor]:
         """Queries, keys and values, each [images, heads, tokens, 64]."""
-        return (
-            self.qkv(self.norm1(tokens)).unflatten(-1, (3, -1, HEAD_DIM)).permute(2, 0, 3, 1, 4).contiguous().unbind()
-        )
+        return [
+            part.unflatten(-1, (-1, HEAD_DIM)).transpose(1, 2) for part in self.qkv(self.norm1(tokens)).chunk(3, -1)
+        ]
 
     def finish(self, tokens: Tensor, attended: Tensor) -> Tensor:
         tokens = tokens + self.proj(attended.transpose(1, 2).flatten(2))
@@ -75,3 +72,15 @@ class Block(nn.Module):
 def squares(pixels: Tensor, side: int) -> Tensor:
     """[images, 3, size, size] cut into patches of `side` pixels: [images, patches, 3 × side × side]."""
     return pixels.unflatten(3, (-1, side)).unflatten(2, (-1, side)).permute(0, 2, 4, 1, 3, 5).flatten(3).flatten(1, 2)
+
+
+def levels_path(source: HubFile) -> Path:
+    return (
+        bundled("checkpoints") / "levels" / f"{source.repository.partition('/')[2]}-{source.revision[:8]}.safetensors"
+    )
+
+
+def shipped_levels(tower: nn.Module, source: HubFile) -> dict[Tensor, Levels]:
+    """By their weight, the levels of those layers that bear int8. A backbone that was never measured has none."""
+    stored = load_file(path) if (path := levels_path(source)).exists() else {}
+    return {tower.get_buffer(f"{name}.weight"): Levels(*rows.float()) for name, rows in stored.items()}

@@ -1,7 +1,7 @@
-"""Frozen layers in 8-bit integers, on the oneDNN kernels that torch.compile uses for quantised models on x86.
+"""Frozen convolutions in 8-bit integers, on the oneDNN kernels that torch.compile uses for quantised models on x86.
 
-Weights are rounded once, with a scale for each output. An image's activations are rounded over their own range,
-so nothing is calibrated, nothing is clipped, and no image affects another. No gradient passes through.
+Weights are rounded once, with a scale for each output. An image's activations are rounded over their own range, so a
+network that a user has trained needs no calibration, and no image affects another.
 """
 
 from functools import cache
@@ -10,9 +10,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fewshot.runtime.kernels import Gelu, has_onednn, offered
+from fewshot.runtime.kernels import has_onednn, offered
 
-_ONE = [1, 1]
+_PLAIN = [1, 1], [0, 0], [1, 1], 1  # stride, padding, dilation and groups
 
 
 @cache
@@ -35,76 +35,44 @@ def to_levels(x: Tensor) -> tuple[Tensor, float, int]:
     return (x * (1 / step)).round_().add_(zero - 128).to(torch.int8).view(torch.uint8).bitwise_xor_(128), step, zero
 
 
-class _Rounded(nn.Module):
-    def __init__(self, weight: Tensor, bias: Tensor) -> None:
-        super().__init__()
-        rows = weight.detach().float().flatten(1)
-        self.scales = rows.abs().amax(1).clamp(min=1e-20) / _weight_levels()
-        levels = (rows / self.scales[:, None]).round()
-        self.levels = levels.to(torch.int8).view(weight.shape)
-        self.zeros, self.sums = torch.zeros(len(rows)).long(), levels.sum(1) * self.scales
-        self.offsets = bias.detach().float()
-        self._packed: dict[tuple[torch.Size, int], Tensor] = {}
-
-    def pack(self, shape: list[int]) -> Tensor:
-        """The weights in the order that the kernel reads them, which depends on the input and the threads."""
-        raise NotImplementedError
-
-    def arguments(self, levels: Tensor, step: float, zero: int) -> tuple[object, ...]:
-        """What both kernels start with. The zero goes into the bias, since their own handling of it is slow."""
-        if (key := (levels.shape, torch.get_num_threads())) not in self._packed:
-            self._packed[key] = self.pack(list(levels.shape))
-        bias = self.offsets.sub(self.sums, alpha=zero * step)
-        return levels, step, 0, self._packed[key], self.scales, self.zeros, bias
-
-
-class Int8Linear(_Rounded):
-    def pack(self, shape: list[int]) -> Tensor:
-        return torch.ops.onednn.qlinear_prepack(self.levels, shape[1:])
-
-    def forward(self, x: Tensor, gelu: Gelu = None) -> Tensor:
-        """Over [images, tokens, width]."""
-        then: tuple[object, ...] = 1.0, 0, x.dtype, "gelu" if gelu else "none", [], gelu or "none"
-        return _joined(
-            [torch.ops.onednn.qlinear_pointwise(*self.arguments(*to_levels(one)), *then) for one in x.split(1)]
-        )
-
-
-class Int8Conv(_Rounded):
+class Int8Conv(nn.Module):
     """A 3 × 3 convolution that keeps the size. Where a gradient is wanted, `exact` runs in its place."""
 
     def __init__(self, exact: nn.Conv2d) -> None:
+        super().__init__()
         assert exact.bias is not None, "fold the batch norm first"
-        super().__init__(exact.weight, exact.bias)
-        self.exact = exact
+        rows = exact.weight.detach().float().flatten(1)
+        self.exact, self.scales = exact, rows.abs().amax(1).clamp(min=1e-20) / _weight_levels()
+        levels = (rows / self.scales[:, None]).round()
+        self.levels = levels.to(torch.int8).view(exact.weight.shape)
+        self.zeros, self.sums = torch.zeros(len(rows)).long(), levels.sum(1) * self.scales
+        self.offsets = exact.bias.detach().float()
+        self._packed: dict[tuple[torch.Size, int], Tensor] = {}
 
-    def pack(self, shape: list[int]) -> Tensor:
-        return torch.ops.onednn.qconv_prepack(self.levels, self.scales, 1.0, 0, _ONE, [0, 0], _ONE, 1, shape)
+    def _weights_for(self, shape: torch.Size) -> Tensor:
+        """In the order that the kernel reads them, which depends on the input and the threads."""
+        if (key := (shape, torch.get_num_threads())) not in self._packed:
+            self._packed[key] = torch.ops.onednn.qconv_prepack(self.levels, self.scales, 1.0, 0, *_PLAIN, list(shape))
+        return self._packed[key]
 
     def forward(self, x: Tensor) -> Tensor:
         if x.requires_grad:
             return self.exact(x)
-        then: tuple[object, ...] = _ONE, [0, 0], _ONE, 1, 1.0, 0, x.dtype, "none", [], ""
         results = []
         for one in x.permute(0, 2, 3, 1).split(1):
             levels, step, zero = to_levels(one)
             padded = F.pad(levels, (0, 0, 1, 1, 1, 1), value=zero).permute(0, 3, 1, 2)
-            results.append(torch.ops.onednn.qconv_pointwise(*self.arguments(padded, step, zero), *then))
-        return _joined(results)
-
-
-def _joined(results: list[Tensor]) -> Tensor:
-    return results[0] if len(results) == 1 else torch.cat(results)
+            bias = self.offsets.sub(self.sums, alpha=zero * step)  # the kernel's own handling of the zero is slow
+            given = padded, step, 0, self._weights_for(padded.shape), self.scales, self.zeros, bias
+            results.append(torch.ops.onednn.qconv_pointwise(*given, *_PLAIN, 1.0, 0, x.dtype, "none", [], ""))
+        return torch.cat(results)
 
 
 @cache
 def has_int8() -> bool:
-    def both_run() -> bool:
-        weights, image = torch.ones(4, 4, 3, 3), torch.ones(1, 4, 3, 3)
+    def runs() -> bool:
         convolution = nn.Conv2d(4, 4, 3, device="meta")
-        convolution.load_state_dict({"weight": weights, "bias": torch.zeros(4)}, assign=True)
-        Int8Linear(weights.flatten(1), torch.zeros(4))(image.view(1, 1, -1))
-        Int8Conv(convolution)(image)
-        return True
+        convolution.load_state_dict({"weight": torch.ones(4, 4, 3, 3), "bias": torch.zeros(4)}, assign=True)
+        return Int8Conv(convolution)(torch.ones(1, 4, 3, 3)) is not None
 
-    return has_onednn() and offered(both_run)
+    return has_onednn() and offered(runs)

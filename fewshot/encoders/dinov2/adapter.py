@@ -19,6 +19,6 @@ class Adapter(nn.Module):
 
     def forward(self, block: int, tokens: Tensor, queries: Tensor) -> Tensor:
         """`tokens` [images, windows, width] and their `queries` [images, heads, windows, 64] to new queries."""
-        low = F.linear(F.layer_norm(tokens.float(), tokens.shape[-1:]), self.down[block])
-        change = F.linear(low / low.shape[-1], self.up[block], self.bias[block])
+        low = F.linear(F.layer_norm(tokens.to(self.down.dtype), tokens.shape[-1:]), self.down[block])
+        change = F.linear(low * (1 / low.shape[-1]), self.up[block], self.bias[block])
         return queries + change.unflatten(-1, (queries.shape[1], -1)).transpose(1, 2).to(queries.dtype)

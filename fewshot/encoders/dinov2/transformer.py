@@ -15,11 +15,13 @@ from fewshot.encoders.transformer import Affine, Block, Frozen, squares
 from fewshot.runtime.kernels import attend
 
 PATCH = 14
+Steer = Callable[
+    [int, Tensor, Tensor], Tensor
+]  # from a block's index, the window tokens and their queries, new queries
 DETAIL_BLOCKS = (7, 8)  # their patch tokens keep the strokes and textures that the last block sums away
 
-# By width, the blocks that int8 would spoil. Rounding in the first upsets plain backgrounds, and the base model's
-# ninth has a few activations so large that all others would round to nothing.
-_EXACT_BLOCKS = {384: (0,), 768: (0, 8)}
+
+_HIDDEN = -1e4  # as a logit
 
 
 class Patches(NamedTuple):
@@ -42,7 +44,6 @@ class Transformer(Frozen):
         self.embed = Affine(weights, "patch_embed.proj")
         self.blocks = nn.ModuleList(Block(weights, f"blocks.{index}") for index in range(depth))
         self.norm = Affine(weights, "norm")
-        self._quick_blocks = self._blocks()
         first, grid = weights["pos_embed"][:, :1], weights["pos_embed"][:, 1:]
         grid = grid.mT.unflatten(-1, (round(grid.shape[1] ** 0.5), -1))
         grid = F.interpolate(grid, (self.side, self.side), mode="bicubic", antialias=True)
@@ -51,16 +52,20 @@ class Transformer(Frozen):
     def _blocks(self) -> list[Block]:
         return [block for block in self.blocks if isinstance(block, Block)]
 
-    def quantise(self) -> None:
-        """Run the patches in int8, in the blocks that are known to bear it."""
-        exact = _EXACT_BLOCKS.get(self.width, range(len(self.blocks)))
-        self._quick_blocks = [one if index in exact else one.in_int8() for index, one in enumerate(self._blocks())]
+    def _tokens(self, pixels: Tensor) -> Tensor:
+        return torch.cat(
+            [self.start.expand(pixels.shape[0], -1, -1), self.embed(squares(pixels, PATCH)) + self.positions], 1
+        )
+
+    def _bias(self, inside: Tensor) -> Tensor:
+        """[windows, patches + windows]: a window sees the patches inside it, and itself."""
+        allowed = torch.cat([inside, torch.eye(inside.shape[0], device=inside.device) > 0], 1)
+        return torch.where(allowed, 0.0, _HIDDEN).to(self.start.dtype)
 
     def patches(self, pixels: Tensor) -> Patches:
-        tokens = self.embed(squares(pixels, PATCH)) + self.positions
-        tokens = torch.cat([self.start.expand(tokens.shape[0], -1, -1), tokens], 1)
+        tokens = self._tokens(pixels)
         all_keys, all_values, details = [], [], []
-        for index, block in enumerate(self._blocks() if pixels.requires_grad else self._quick_blocks):
+        for index, block in enumerate(self._blocks()):
             queries, keys, values = block.project(tokens)
             all_keys.append(keys[:, :, 1:])
             all_values.append(values[:, :, 1:])
@@ -74,17 +79,14 @@ class Transformer(Frozen):
         self,
         patches: Patches,
         inside: Tensor,
-        steer: Callable[[int, Tensor, Tensor], Tensor] | None = None,
+        steer: Steer | None = None,
         watch: list[Tensor] | None = None,
     ) -> Tensor:
         """One token per row of `inside`: [images, windows, width].
 
-        `steer(block, tokens, queries)` may replace the queries. `watch` collects the last block's
-        attention on the patches, [images, windows, patches].
+        `watch` collects the last block's attention on the patches, [images, windows, patches].
         """
-        count = inside.shape[0]
-        allowed = torch.cat([inside, torch.eye(count, device=inside.device) > 0], 1)
-        bias = torch.where(allowed, 0.0, -torch.inf).to(self.start.dtype)
+        count, bias = inside.shape[0], self._bias(inside)
         tokens = self.start.expand(patches.detail.shape[0], count, -1)
         for index, block in enumerate(self._blocks()):
             queries, keys, values = block.project(tokens)
@@ -95,3 +97,21 @@ class Transformer(Frozen):
                 watch.append((queries @ keys.mT + bias).float().softmax(-1).mean(1)[..., :-count])
             tokens = block.finish(tokens, attend(queries, keys, values, bias))
         return self.norm(tokens)
+
+    def together(self, pixels: Tensor, inside: Tensor, steer: Steer | None = None) -> tuple[Tensor, Tensor]:
+        """The windows' tokens and the patches' detail in a single pass, which is quicker for a few windows."""
+        count, first = inside.shape[0], 1 + inside.shape[1]
+        tokens = torch.cat([self._tokens(pixels), self.start.expand(pixels.shape[0], count, -1)], 1)
+        of_windows = F.pad(self._bias(inside), (1, 0), value=_HIDDEN)
+        of_patches = F.pad(of_windows.new_zeros(first, first), (0, count), value=_HIDDEN)
+        bias, details = torch.cat([of_patches, of_windows]), []
+        for index, block in enumerate(self._blocks()):
+            queries, keys, values = block.project(tokens)
+            if steer:
+                queries = torch.cat([queries[:, :, :first], steer(index, tokens[:, first:], queries[:, :, first:])], 2)
+            if index == len(self.blocks) - 1:
+                tokens, queries, bias = tokens[:, first:], queries[:, :, first:], of_windows
+            tokens = block.finish(tokens, attend(queries, keys, values, bias))
+            if index in DETAIL_BLOCKS:
+                details.append(self.norm(tokens[:, 1:first]))
+        return self.norm(tokens), details[0] + details[1]

@@ -12,10 +12,11 @@ from fewshot.encoders.dinov2.transformer import Patches
 from fewshot.encoders.hub import HubFile, fetch, pretrained_weights
 from fewshot.encoders.network import Layer
 from fewshot.encoders.siglip2.towers import PATCH, ImageTower, Pooled, TextTower
-from fewshot.encoders.transformer import HEAD_DIM
+from fewshot.encoders.transformer import HEAD_DIM, shipped_levels
 from fewshot.encoders.windows import inside
 from fewshot.errors import check_choice
 from fewshot.progress import Progress
+from fewshot.runtime.compiled import Compiled
 from fewshot.runtime.kernels import linear
 from fewshot.runtime.workers import PerProcess
 
@@ -29,15 +30,16 @@ State = tuple[Patches, Pooled]
 
 class Dinov2Siglip2(Dinov2):
     reads_text = True
+    _compiled_tower: Compiled | None
 
     def __init__(self, card: Card, progress: Progress | None = None) -> None:
-        self._files = self.downloads(card)
-        tower = ImageTower(pretrained_weights(self._files[1], progress, "vision_model."))
+        files = self.downloads(card)
+        tower = ImageTower(pretrained_weights(files[1], progress, "vision_model."))
         check_choice("size", card.preprocessing["size"], [tower.side * PATCH])
-        fetch(self._files[2], progress)  # now, so that names work without a network later
+        fetch(files[2], progress)  # now, so that names work without a network later
         self._width = tower.width
         super().__init__(card, progress)
-        self.tower = tower
+        self.tower, self._compiled_tower = tower, None
         self._mean, self._std = (torch.tensor(card.preprocessing[key]).view(3, 1, 1) for key in ("mean", "std"))
         self._text: list[TextTower] = []  # in a list, so that it is no part of the network's state
 
@@ -52,14 +54,24 @@ class Dinov2Siglip2(Dinov2):
         self.add_part("meaning", self._width, self._width, unit * _GAIN)
         self.add_part("detail", width, detail_dim, unit)
 
-    def trunk(self, pixels: Tensor) -> State:  # type: ignore[override]
+    def _pooled(self, pixels: Tensor) -> Pooled:
         plain = pixels.float() * self._std.to(pixels.device) + self._mean.to(pixels.device)
-        return super().trunk(pixels), self.tower((2 * plain - 1).to(pixels.dtype))
+        tower = self._compiled_tower if self._compiled_tower and not pixels.requires_grad else self.tower
+        return Pooled(*tower((2 * plain - 1).to(pixels.dtype)))
+
+    def _with_meaning(self, looks: Tensor, pooled: Pooled, boxes: Tensor) -> Tensor:
+        token, detail = looks.chunk(2, -1)
+        meaning = self.tower.windows(pooled, inside(boxes.to(token.device), self.tower.side))
+        return torch.cat([token, F.normalize(meaning.float(), dim=-1), detail], -1)
+
+    def trunk(self, pixels: Tensor) -> State:  # type: ignore[override]
+        return super().trunk(pixels), self._pooled(pixels)
+
+    def backbone(self, pixels: Tensor) -> Tensor:
+        return self._with_meaning(super().backbone(pixels), self._pooled(pixels), self.boxes)
 
     def read(self, state: State, boxes: Tensor, watch: list[Tensor] | None = None) -> Tensor:  # type: ignore[override]
-        token, detail = super().read(state[0], boxes, watch).chunk(2, -1)
-        meaning = self.tower.windows(state[1], inside(boxes.to(token.device), self.tower.side))
-        return torch.cat([token, F.normalize(meaning.float(), dim=-1), detail], -1)
+        return self._with_meaning(super().read(state[0], boxes, watch), state[1], boxes)
 
     def grid(self, state: State) -> Tensor:  # type: ignore[override]
         return super().grid(state[0])
@@ -86,10 +98,13 @@ class Dinov2Siglip2(Dinov2):
         along = (away * centre).sum(-1, keepdim=True)
         return centre + away * ((along.square() + 1 - centre.square().sum()).sqrt() - along)
 
+    def compiled(self) -> list[Compiled]:
+        return [self._compiled_tower, *super().compiled()] if self._compiled_tower else []
+
     def prepare(self, dtype: torch.dtype, int8: bool = False) -> None:
         super().prepare(dtype, int8)
-        if int8:
-            self.tower.quantise()
         self.tower.to(dtype)
+        if int8:
+            self._compiled_tower = Compiled(self.tower, self._blank(dtype), shipped_levels(self.tower, self._files[1]))
         self._centre = self.get_buffer("meaning_centre").clone()
         self._unmap = self.get_buffer("meaning_map").inverse().T.contiguous()

@@ -8,7 +8,7 @@ import re
 import unicodedata
 from collections.abc import Mapping
 from itertools import product
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import sentencepiece
 import torch
@@ -23,7 +23,6 @@ TOKENS = 64  # every sentence is padded to this, as in its training
 
 _END = 1
 _RENAMED = {"layer_norm": "norm", "self_attn.out_proj": "attn.proj"}
-_EXACT_BLOCKS = (0, 1, 5, 9)  # a few of their activations are so large that int8 would round the rest away
 
 
 class Pooled(NamedTuple):
@@ -43,33 +42,33 @@ def _blocks(weights: Mapping[str, Tensor]) -> nn.ModuleList:
 
 class ImageTower(Frozen):
     positions: Tensor
-    query: Tensor
 
     def __init__(self, weights: Mapping[str, Tensor]) -> None:
         super().__init__()
         positions = weights["embeddings.position_embedding.weight"]
         self.side, self.width = math.isqrt(len(positions)), positions.shape[1]
         self.embed, self.blocks = Affine(weights, "embeddings.patch_embedding"), _blocks(weights)
-        self.norm, self._quick_blocks = Affine(weights, "post_layernorm"), list(self.blocks)
-        matrix, bias = (weights[f"head.attention.in_proj_{kind}"] for kind in ("weight", "bias"))
-        query = F.linear(weights["head.probe"][0, 0], matrix[: self.width], bias[: self.width])
-        self.keep(positions=positions, query=query.view(-1, HEAD_DIM, 1) * HEAD_DIM**-0.5)
-        self.keys_and_values = Affine({"kv.weight": matrix[self.width :], "kv.bias": bias[self.width :]}, "kv")
+        self.norm = Affine(weights, "post_layernorm")
+        self.keep(positions=positions)
+        matrices, biases = (weights[f"head.attention.in_proj_{kind}"].chunk(3) for kind in ("weight", "bias"))
+        query = F.linear(weights["head.probe"][0, 0], matrices[0], biases[0]) * HEAD_DIM**-0.5
+        # The query is fixed, so it folds into the keys' layer. Their bias is the same for all patches, and drops out.
+        folded = (query[:, None] * matrices[1]).unflatten(0, (-1, HEAD_DIM)).sum(1)
+        self.logits = Affine({".weight": folded, ".bias": torch.zeros(len(folded))}, "")
+        self.values = Affine({".weight": matrices[2], ".bias": biases[2]}, "")
         self.out, self.last_norm, self.fc1, self.fc2 = (
             Affine(weights, f"head.{name}") for name in ("attention.out_proj", "layernorm", "mlp.fc1", "mlp.fc2")
         )
 
-    def quantise(self) -> None:
-        blocks = cast(list[Block], self.blocks)
-        self._quick_blocks = [one if index in _EXACT_BLOCKS else one.in_int8() for index, one in enumerate(blocks)]
-
     def forward(self, pixels: Tensor) -> Pooled:
         """From pixels between −1 and 1."""
         tokens = self.embed(squares(pixels, PATCH)) + self.positions
-        for block in self.blocks if pixels.requires_grad else self._quick_blocks:
+        for block in self.blocks:
             tokens = block(tokens)
-        keys, values = self.keys_and_values(self.norm(tokens)).unflatten(-1, (2, -1, HEAD_DIM)).permute(2, 0, 3, 1, 4)
-        return Pooled((keys @ self.query)[..., 0], values)
+        tokens = self.norm(tokens)
+        return Pooled(
+            self.logits(tokens).transpose(1, 2), self.values(tokens).unflatten(-1, (-1, HEAD_DIM)).transpose(1, 2)
+        )
 
     def windows(self, pooled: Pooled, cells: Tensor) -> Tensor:
         """One vector per row of `cells` [windows, patches]: [images, windows, width]."""
