@@ -5,24 +5,27 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
-from playwright.sync_api import Page
+from playwright.sync_api import Locator, Page
 
-from benchmarks.browser import Server, chromium, settle, upload
+from benchmarks.browser import IDLE, Server, chromium, settle, upload
 from benchmarks.common import Peak, arguments, header, load_part, phone_photos, row, seconds
 from fewshot.encoders.registry import DEFAULT_ENCODER
 from fewshot.tasks import store as task_store
 from fewshot.tasks.settings import TaskSettings
 from fewshot.tasks.task import Task
 
-# Measured inside the page, from a key to the frame that shows another photo.
-_ANSWER = """photo => new Promise(done => {
-    const before = photo.alt, start = performance.now();
-    const look = () => photo.alt !== before ? done(performance.now() - start) : requestAnimationFrame(look);
-    photo.getRootNode().querySelector('.choices > *').click();
-    look();
+# Measured inside the page, from a click to the frame in which `look` gives something else.
+_CLICK = """(button, [host, look]) => new Promise(done => {
+    const seen = () => eval(look)(host.getRootNode()), before = seen(), start = performance.now();
+    const wait = () => seen() !== before ? done(performance.now() - start) : requestAnimationFrame(wait);
+    button.click();
+    wait();
 })"""
+_PRODUCTS = ("apple", "milk", "juice", "melon", "leek")
+_LABELLED = "root => root.querySelectorAll('.tile.person').length"
 
 
 def large_task(data: Path, count: int, encoder: str) -> str:
@@ -38,43 +41,49 @@ def timed(name: str, work: Callable[[], object]) -> None:
     row(name, f"{seconds(work):.2f} s")
 
 
-def five_and_ten(page: Page, url: str, files: list[Path], name: str) -> None:
+def appear(locator: Locator) -> None:
+    """Playwright's own waiting looks only twice a second."""
+    while not locator.is_visible():
+        locator.page.wait_for_timeout(40)
+
+
+def five_and_ten(page: Page, url: str, files: list[Path]) -> float:
+    """From each of the two drops to what it leads to."""
     page.goto(f"{url}/?task=new")
+    examples = {f"{name}.jpg": file.read_bytes() for name, file in zip(_PRODUCTS, files, strict=False)}
     upload(page, "queries", files[5:15])
-    first = seconds(page.locator(".tile").nth(9).wait_for)
-    upload(
-        page,
-        "examples",
-        dict(
-            zip(
-                ("apple.jpg", "milk.jpg", "juice.jpg", "melon.jpg", "leek.jpg"),
-                map(Path.read_bytes, files),
-                strict=False,
-            )
-        ),
-    )
-    row(
-        f"five examples and ten queries, {name}", f"{first + seconds(page.get_by_text('Confirm').first.wait_for):.2f} s"
-    )
+    first = seconds(partial(appear, page.locator(".tile").nth(9)))
+    upload(page, "examples", examples)
+    return first + seconds(partial(appear, page.get_by_role("button", name="Confirm")))
+
+
+def click(page: Page, button: Locator, look: str) -> float:
+    settle(page)
+    return button.evaluate(_CLICK, [page.locator(".root").last.element_handle(), look]) / 1e3
 
 
 def in_a_large_task(page: Page, address: str) -> None:
     page.goto(address)
-    timed(
-        "the large task, none encoded: its first photos",
-        page.locator("[data-testid=stMain] img").nth(40).wait_for,
-    )
+    timed("the large task, none encoded: its first photos", page.locator("[data-testid=stMain] img").nth(40).wait_for)
     timed("… and then all of its answers", page.locator(".tile").first.wait_for)
-    settle(page)
-    page.locator(".tile .photo").first.click()
-    page.get_by_role("button", name="Confirm").click()
-    timed("confirming a photo in it", page.locator(".tile.person").wait_for)
-    page.get_by_role("radio", name="What next").click()
-    waits = []
-    for _ in range(7):
+    confirming, catching_up, undoing = [], [], []
+    for number in range(7):
         settle(page)
-        waits.append(page.locator("img.photo").evaluate(_ANSWER) / 1e3)
-    row("the next question in it, median of 7", f"{statistics.median(waits):.2f} s")
+        page.locator(".tile:not(.person) .photo").nth(7 * number).click()
+        confirming.append(click(page, page.get_by_role("button", name="Confirm"), _LABELLED))
+        catching_up.append(seconds(partial(page.wait_for_selector, IDLE)))
+        undoing.append(click(page, page.get_by_role("button", name="Undo"), _LABELLED))
+    page.get_by_role("radio", name="What next").click()
+    asking = [
+        click(page, page.locator(".choices > *").first, "root => root.querySelector('.photo').alt") for _ in range(7)
+    ]
+    for name, waits in (
+        ("confirming a photo in it", confirming),
+        ("… and then all answers afresh, while clicks go on", catching_up),
+        ("undoing that", undoing),
+        ("the next question in it", asking),
+    ):
+        row(f"{name}, median of 7", f"{statistics.median(waits):.2f} s")
 
 
 def camera(page: Page, url: str) -> None:
@@ -99,7 +108,7 @@ def main() -> None:
         os.environ["FEWSHOT_HOME"] = folder
         task_id, phones = (
             large_task(options.data, options.photos, options.encoder),
-            phone_photos(options.data, Path(folder), 15),
+            phone_photos(options.data, Path(folder), 45),
         )
         page = browser.new_page(viewport={"width": 1440, "height": 1000})
         page.set_default_timeout(600_000)
@@ -113,10 +122,10 @@ def main() -> None:
             page.locator(".tile").first.wait_for()
             row("… and to the sample's answers", f"{time.perf_counter() - start:.2f} s")
             folders = sorted((options.data / "grocery" / "train").iterdir())[:15]
-            five_and_ten(
-                page, server.url, [folder / f"{n:04}.jpg" for n, folder in enumerate(folders)], "grocery photos"
-            )
-            five_and_ten(page, server.url, phones, "12-megapixel files")
+            grocery = [sorted(folder.iterdir())[turn] for turn in range(3) for folder in folders]
+            for kind, files in (("grocery photos", grocery), ("12-megapixel files", phones)):
+                waits = [five_and_ten(page, server.url, files[start : start + 15]) for start in (0, 15, 30)]
+                row(f"five examples and ten queries, {kind}, median of 3", f"{statistics.median(waits):.2f} s")
             camera(page, server.url)
             in_a_large_task(page, f"{server.url}/?task={task_id}")
             row("the server's peak memory", f"{memory.gigabytes:.2f} GB")

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from fewshot.pile.pile import Pile
 
 _TILES = 480  # on the page, until more are asked for
+_AT_ONCE = 300  # photos that are classified again without a wait that anyone would notice
 _EVERY, _BY_CLASS, _BY_LIKENESS = "All photos", "By class", "By likeness"
 _FILTERS: dict[str, Callable[[Outcome], bool]] = {
     _EVERY: lambda _: True,
@@ -35,21 +36,25 @@ _FILTERS: dict[str, Callable[[Outcome], bool]] = {
 }
 
 
-def show() -> None:
-    task, controls, slot = state.task(), st.container(), st.empty()
+def show() -> bool:
+    """Whether the answers are from before the user's last action, which in a large task is shown without delay."""
+    task, controls, waiting, place = state.task(), st.container(), st.empty(), st.container()
     if not fitted.has_pile():
-        with slot.container():
+        with waiting.container():
             _preview(task.queries)
+    earlier = fitted.last_outcomes() if st.session_state.pop("acted", False) and len(task.queries) > _AT_ONCE else None
     with controls:
-        (pile, rows), (model, outcomes) = fitted.pile(), fitted.outcomes()
+        (pile, rows), (model, outcomes) = fitted.pile(), earlier or fitted.outcomes()
         _unreadable(task, set(rows))
         grid = _Grid(pile, [task.queries[row] for row in rows], [outcomes[row] for row in rows], model is not None)
         grid.choose()
         _summary(model, outcomes)
-    with slot.container():
+    waiting.empty()
+    with place:
         grid.draw()
-    if opened := st.session_state.pop("opened", None):
+    if not earlier and (opened := st.session_state.pop("opened", None)):
         detail.show(opened)
+    return bool(earlier)
 
 
 def _preview(items: Sequence[Item]) -> None:
@@ -225,6 +230,7 @@ class _Grid:
         elif items and kind in ("move", "refuse"):
             teaching.teach(items, action.get("label"), action.get("isNew", False))
         hold_still(step)
+        st.session_state["acted"] = state.last_step() != step
 
     def _rearrange(self, kind: str, action: dict[str, Any]) -> None:
         found, chosen = self.board.sections, set(action["ids"])

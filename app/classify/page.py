@@ -1,7 +1,9 @@
+import time
+
 import streamlit as st
 
 from classify import camera, classes, downloads, gallery, question, review
-from common import adding, state, text, uploads, work
+from common import adding, fitted, state, text, uploads, work
 from fewshot.tasks.samples import SAMPLES
 
 VIEWS = {"Photos": gallery.show, "What next": question.what_next, "Spot check": question.spot_checking}
@@ -15,6 +17,7 @@ if state.reference() in SAMPLES:
 else:
     text.page_head("Classify", "Drop in your photos. Then name a few, type your classes, or give an example of each.")
 
+is_behind = False
 left, right = st.columns([1, 2.75], gap="medium")
 with left:
     slots = classes.show()
@@ -35,10 +38,15 @@ with right:
                 source = uploads.source_picker("Add photos", "query_source", label_visibility="collapsed")
                 uploads.intake("queries", "Photos to classify", adding.add_queries, source)
         if state.task().queries:
-            VIEWS[view]()
+            is_behind = bool(VIEWS[view]())
         else:
             st.info("Drop the photos that you want sorted above. They appear here at once.", icon=":material/info:")
+if is_behind:
+    time.sleep(0.2)  # the browser draws first, and a quick second click spares the work below
 if view == "Photos":
     with left:
         classes.annotate(slots)
         review.show()
+if is_behind:
+    fitted.outcomes(quietly=True)
+    st.rerun()

@@ -40,30 +40,49 @@ def classifier(metric: str | None = None, one_class: bool = False) -> "Model":
         with work.progress_bar("Reading the examples") as progress:
             return Model.from_task(task, encoder, progress, metric=metric)
 
+    return work.remember(f"classifier_{metric}", (encoder, _lesson()), fit)
+
+
+def _lesson() -> object:
+    task = state.task()
     examples = [(item.photo.key, item.photo.name, item.label) for item in (*task.examples, *task.strangers)]
-    return work.remember(f"classifier_{metric}", (encoder, task.settings, examples, task.described()), fit)
+    return task.settings, examples, task.described()
 
 
-def answers(model: "Model") -> list[Answer | InputError]:
-    """One for each of the task's queries, in their order."""
+def answers(model: "Model", quietly: bool = False) -> list[Answer | InputError]:
+    """One for each of the task's queries, in their order. Those from before the last change are kept for Undo."""
     photos = [item.photo for item in state.task().queries]
 
     def classify() -> list[Answer | InputError]:
         with work.progress_bar("Classifying") as progress:
-            return list(model.answers(photos, progress))
+            return list(model.answers(photos, work.give_way if quietly else progress))
 
-    return work.remember("answers", (model, [(photo.key, photo.name) for photo in photos]), classify)
+    found = work.remember("answers", (model.encoder_, model.metric, _lesson(), keys := _query_keys()), classify, 2)
+    st.session_state["last_answers"] = model, dict(zip(keys, found, strict=True))
+    return found
 
 
-def outcomes() -> "tuple[Model | None, list[Outcome]]":
+def _query_keys() -> list[tuple[str, str]]:
+    return [(item.photo.key, item.photo.name) for item in state.task().queries]
+
+
+def outcomes(quietly: bool = False) -> "tuple[Model | None, list[Outcome]]":
     """What the model and the user say of each query. There is no model while there is nothing to classify by."""
     task, model = state.task(), classifier(one_class=True) if can_classify() else None
-    return model, task_outcomes(task, answers(model) if model else [None] * len(task.queries))
+    return model, task_outcomes(task, answers(model, quietly) if model else [None] * len(task.queries))
+
+
+def last_outcomes() -> "tuple[Model, list[Outcome]] | None":
+    """The user's word as it is now, with the answers that were last worked out, if every query has one."""
+    task, (model, known) = state.task(), st.session_state.get("last_answers", (None, {}))
+    found = list(map(known.get, _query_keys()))
+    if model is None or not all(found) or not set(model.classes_.tolist()) <= set(task.classes):
+        return None
+    return model, task_outcomes(task, found)
 
 
 def _pile_key() -> object:
-    task = state.task()
-    return task.settings.encoder, [(item.photo.key, item.photo.name) for item in task.queries]
+    return state.task().settings.encoder, _query_keys()
 
 
 def has_pile() -> bool:

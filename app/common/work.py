@@ -27,16 +27,21 @@ def progress_bar(label: str) -> Iterator[Progress]:
     slot.empty()
 
 
-def remember(name: str, key: object, make: Callable[[], T]) -> T:
-    """This browser's last result under `name`, made again when `key` changes."""
-    held = st.session_state.get(f"remembered_{name}")
-    if held is None or held[0] != key:
-        held = st.session_state[f"remembered_{name}"] = key, make()
-    return held[1]
+def give_way(*_: int) -> None:
+    """A `Progress` that draws nothing. Touching the session's state ends this run if a click has begun another."""
+    st.session_state.get("reference")
+
+
+def remember(name: str, key: object, make: Callable[[], T], most: int = 1) -> T:
+    """This browser's result under `name`, made again unless `key` is among the last `most`."""
+    held = st.session_state.get(f"remembered_{name}", [])
+    found = next((one for one in held if one[0] == key), None) or (key, make())
+    st.session_state[f"remembered_{name}"] = [found, *(one for one in held if one is not found)][:most]
+    return found[1]
 
 
 def is_remembered(name: str, key: object) -> bool:
-    return st.session_state.get(f"remembered_{name}", (None,))[0] == key
+    return any(one[0] == key for one in st.session_state.get(f"remembered_{name}", []))
 
 
 def kept(key: str) -> dict[str, Any]:

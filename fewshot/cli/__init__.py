@@ -1,7 +1,5 @@
 """The `fewshot` command. Each subcommand imports what it needs when it runs, so that --help is instant."""
 
-import atexit
-import gc
 import io
 import os
 import sys
@@ -13,6 +11,7 @@ from fewshot.cli import app, classify, evaluate, export, jobs, objects, serve, t
 from fewshot.cli.console import complain
 from fewshot.encoders.registry import OFFLINE_ENCODER
 from fewshot.errors import DownloadError, FewshotError
+from fewshot.runtime.collector import collect_less_often
 
 cli = typer.Typer(
     help="Classify images from one example per class, and see why.",
@@ -32,9 +31,7 @@ cli.add_typer(jobs.cli, name="jobs")
 
 
 def main() -> None:
-    # Importing torch makes a million objects, and looking them over for cycles would cost a second, most of it at exit.
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
+    collect_less_often()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # Windows would redirect in a legacy code page
     warnings.filterwarnings("ignore", module="PIL")  # users can do nothing about a camera's odd metadata
