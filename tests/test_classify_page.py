@@ -4,7 +4,10 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
+from fewshot.classifier.model import Model
+from fewshot.photos.sources import as_photo
 from fewshot.tasks import store as task_store
+from fewshot.tasks.settings import TaskSettings
 from fewshot.tasks.task import Task
 from helpers import EXAMPLES, QUERIES, THINGS, Server, choose, noise, rows_of, saved, settle, upload, zipped
 from pages import answer_is, downloaded, fill, press, start_task, tile, visit
@@ -199,3 +202,25 @@ def test_a_pile_is_sorted_from_nothing_by_keyboard(page, server):
     places = zipfile.ZipFile(io.BytesIO(downloaded(page, "Photos sorted by label"))).namelist()
     assert sorted(Path(place).name for place in places) == sorted([*truth, "answers.csv"])
     assert sum(truth.get(Path(place).name) == Path(place).parent.name for place in places) >= len(truth) - 4
+
+
+def test_a_large_task_shows_a_click_first_and_its_new_answers_after(page, server, monkeypatch):
+    monkeypatch.setenv("FEWSHOT_HOME", str(server.home))
+    task = Task("Large", settings=TaskSettings("setfeat4-64", keep=1))
+    photos = [as_photo(noise(seed), f"{seed}.png") for seed in range(312)]
+    task.add_examples(photos[:2], ["a", "b"])
+    task.add_queries(photos[2:])
+    page.goto(f"{server.url}/?task={(task_id := task_store.create(task).id)}")
+    first, second = (page.locator(".tile .photo").nth(index) for index in (0, 1))
+    first.click()
+    page.get_by_role("button", name="Confirm").click()
+    second.click()
+    expect(page.locator(".tile.person")).to_have_count(1)
+    settle(page)
+    expect(second).to_have_attribute("aria-pressed", "true")
+    task = task_store.load(task_id)
+    expected = {one.name: one.label for one in Model.from_task(task).answers([item.photo for item in task.queries])}
+    shown = page.locator(".tile:not(.person)").evaluate_all(
+        "all => all.map(one => [one.dataset.name, one.dataset.answer])"
+    )
+    assert len(shown) > 90 and dict(shown).items() <= expected.items()

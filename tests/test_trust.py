@@ -124,7 +124,7 @@ def test_refine_through_the_classifier(dino, monkeypatch):
         zip(map(str, twice), [*joint.predict(QUERIES)] * 2, strict=True)
     )
     assert [type(one) for one in joint.answers([b"junk"])] == [InputError]
-    monkeypatch.setattr("fewshot.classifier.model.MAX_QUERIES", 3)
+    monkeypatch.setattr("fewshot.classifier.judging.MAX_QUERIES", 3)
     with pytest.raises(InputError, match="over the limit of 3"):
         joint.predict(QUERIES)
 

@@ -14,17 +14,17 @@ from torch import Tensor
 from fewshot.classifier import precomputed, saved
 from fewshot.classifier.answers import Answer
 from fewshot.classifier.classes import ClassJudge
+from fewshot.classifier.judging import Judged, judged
 from fewshot.classifier.novelty import NoveltyJudge, PatchMethod
 from fewshot.classifier.picking import FEW_EXAMPLES, named_objects
-from fewshot.classifier.refine import MAX_QUERIES
-from fewshot.classifier.verdicts import Judge, Readings, Verdicts
+from fewshot.classifier.shortcut import Shortcut, has_shortcut
+from fewshot.classifier.verdicts import Judge, Verdicts
 from fewshot.encoders.checkpoint import Checkpoint
 from fewshot.encoders.encoder import Encoder
 from fewshot.encoders.loading import load_encoder
 from fewshot.encoders.method import Method
 from fewshot.encoders.registry import DEFAULT_ENCODER
 from fewshot.encoders.sentences import could_be_name, sentence
-from fewshot.encoders.streams import in_chunks
 from fewshot.errors import InputError, check_choice
 from fewshot.matching.matcher import Matcher
 from fewshot.matching.names import DEFAULT_METRIC, DEFAULT_TOP_M, SET_METRICS
@@ -39,7 +39,6 @@ from fewshot.tasks.settings import DEFAULT_KEEP, DEFAULT_LEARNING, TaskSettings
 from fewshot.tasks.task import Task
 
 RUNNERS_UP = 2
-_CHUNK = 64  # queries scored at once
 
 
 class Model:
@@ -49,7 +48,8 @@ class Model:
     `keep` is the share of real members that "none of these" aims to keep, `top_m` belongs to that metric,
     and `simplex` changes the encoder's `SimplexSettings`. Labels that are text count as names unless `use_names` is
     off. `descriptions` stand in for names, and one whose label has no example adds that class. `learning` is
-    "ridge", or "prototype" for the mean of each class's examples.
+    "ridge", or "prototype" for the mean of each class's examples. With `shortcut`, and without `refine`, the default
+    encoder skips its larger backbone for an image that the smaller one is sure of.
     """
 
     _not_fitted: type[InputError] = InputError
@@ -66,10 +66,12 @@ class Model:
         use_names: bool = True,
         descriptions: Mapping[Any, str] | None = None,
         learning: str = DEFAULT_LEARNING,
+        shortcut: bool = True,
     ) -> None:
         self.encoder, self.metric, self.refine = encoder, metric, refine
         self.keep, self.top_m, self.simplex = keep, top_m, simplex
         self.use_names, self.descriptions, self.learning = use_names, descriptions, learning
+        self.shortcut = shortcut
 
     def fit(
         self,
@@ -110,10 +112,10 @@ class Model:
     def from_task(
         cls, task: Task, encoder: Encoder | str | None = None, progress: Progress | None = None, **changes: Any
     ) -> Self:
-        """Fitted to a task's examples and names, with its settings but for `changes`."""
+        """Fitted to a task's examples and names, with its settings but for `changes`. It answers as the app does."""
         encoder = encoder or task.settings.encoder
         encoder = encoder if isinstance(encoder, Encoder) else load_encoder(encoder)
-        settings = {**vars(task.settings), **changes, "encoder": encoder}
+        settings = {**vars(task.settings), "shortcut": False, **changes, "encoder": encoder}
         if settings["use_names"] and encoder.network.reads_text:
             settings["descriptions"] = task.described()
         examples, strangers = ([one.photo for one in items] for items in (task.examples, task.strangers))
@@ -160,8 +162,8 @@ class Model:
 
     def answers(self, images: Iterable[Source], progress: Progress | None = None) -> Iterator[Answer | InputError]:
         """For each image in turn, its answer or what is wrong with it. Without `refine`, as the images come."""
-        for names, readings in self._read(images, progress):
-            rows = self._answer_fields(readings)
+        for names, vectors, verdicts in self._judged(images, progress):
+            rows = self._answer_fields(vectors, verdicts)
             yield from (name if isinstance(name, InputError) else Answer(name, *next(rows)) for name in names)
 
     def ranked(self, image: Source) -> list[Any]:
@@ -208,7 +210,12 @@ class Model:
     def fingerprint(self) -> str:
         """Equal for classifiers with the same encoder, settings and examples, on any machine."""
         self._check_fitted()
-        made_of = self.encoder_ and self.encoder_.checkpoint.fingerprint(), self._settings(), self.descriptions
+        made_of: tuple[object, ...] = (
+            self.encoder_ and self.encoder_.checkpoint.fingerprint(),
+            self._settings(),
+            self.descriptions,
+        )
+        made_of += ("shortcut",) * bool(self._shortcut())
         return content_digest(repr((made_of, self._learnt.labels, self._sources)).encode())
 
     def save(self, path: str | Path) -> None:
@@ -216,6 +223,7 @@ class Model:
         self._check_fitted()
         settings = {**vars(self._settings()), "descriptions": list((self.descriptions or {}).items())}
         del settings["encoder"]
+        settings["shortcut"] = bool(self.shortcut)
         saved.write(path, saved.Saved(self.encoder_.checkpoint if self.encoder_ else None, settings, self._learnt))
 
     @classmethod
@@ -271,7 +279,11 @@ class Model:
             learnt = learnt._replace(names=self._name_vectors(learnt))
             sizes = learnt.examples, self.targets_, len(self.classes_)
             self.judge_ = ClassJudge(self.method_, *sizes, self.learning, learnt.names, learnt.strangers)
-        self._learnt, self.calibrated_ = learnt, self.judge_.is_calibrated
+        self._learnt, self.calibrated_, self._shortcuts = (
+            learnt,
+            self.judge_.is_calibrated,
+            dict[float, Shortcut | None](),
+        )
         return self
 
     def _name_vectors(self, learnt: saved.Learnt) -> Tensor | None:
@@ -303,43 +315,36 @@ class Model:
                 self.picked_boxes_[rows[index]] = box
         return self
 
-    def _read(
-        self, images: Iterable[Source], progress: Progress | None = None
-    ) -> Iterator[tuple[list[str | InputError], Readings]]:
-        """In chunks, or all at once with `refine`: each image's name or fault, and the readings of the sound ones."""
+    def _shortcut(self) -> Shortcut | None:
+        """Made on first use, and again if `keep` is changed."""
+        if not self.shortcut or self.refine or not isinstance(judge := self.judge_, ClassJudge):
+            return None
+        if self.keep not in self._shortcuts:
+            made = Shortcut(judge, self._learnt.strangers, self.keep) if has_shortcut(judge) else None
+            self._shortcuts[self.keep] = made
+        return self._shortcuts[self.keep]
+
+    def _judged(self, images: Iterable[Source], progress: Progress | None = None) -> Iterator[Judged]:
         self._check_fitted()
         sources = images if self.encoder_ is None else several(images)
-        total, held = operator.length_hint(sources), []
-        self._check_room(total)
-        for chunk in in_chunks(counted(self.method_.named_stream(sources), total, progress), _CHUNK, sources):
-            sound = [result[None] for _, result in chunk if isinstance(result, Tensor)]
-            names = [result if isinstance(result, InputError) else name for name, result in chunk]
-            held.append((names, self.judge_.read_all(torch.cat([self.examples_[:0], *sound]))))
-            self._check_room(sum(len(names) for names, _ in held))
-            if not self.refine:
-                yield held.pop()
-        if held:
-            together = [name for names, _ in held for name in names], Readings.join(one for _, one in held)
-            held.clear()
-            yield together
+        return judged(self.method_, self.judge_, sources, progress, self.refine, self._shortcut())
 
     def _verdicts(self, images: Iterable[Source]) -> Verdicts:
         parts = []
-        for names, readings in self._read(images):
+        for names, _, verdicts in self._judged(images):
             if fault := next((name for name in names if isinstance(name, InputError)), None):
                 raise fault
-            parts.append(self.judge_.verdicts(readings, self.refine))
+            parts.append(verdicts)
         parts = parts or [self.judge_.verdicts(self.judge_.read(self.examples_[:0]))]
         return Verdicts(*map(torch.cat, zip(*parts, strict=True)))
 
-    def _answer_fields(self, readings: Readings) -> Iterator[tuple[Any, ...]]:
+    def _answer_fields(self, vectors: Tensor, verdicts: Verdicts) -> Iterator[tuple[Any, ...]]:
         """For each query, its Answer's fields after the name."""
-        verdicts = self.judge_.verdicts(readings, self.refine)
         known = self.judge_.known(verdicts, self.keep)
         for rows in torch.arange(len(known)).split(512):
             ranked, order = verdicts.logits[rows].double().softmax(-1).sort(descending=True, stable=True)
             top = slice(1 + RUNNERS_UP)
-            alike = (readings.vectors[rows] @ self.judge_.examples.T).where(self.targets_ == order[:, :1], -3)
+            alike = (vectors[rows] @ self.judge_.examples.T).where(self.targets_ == order[:, :1], -3)
             closest = F.pad(alike, (1, 0), value=-2).argmax(1) - 1
             columns = (
                 self.classes_[order[:, top].numpy()],
@@ -359,10 +364,6 @@ class Model:
                     score,
                     self.calibrated_,
                 )
-
-    def _check_room(self, images: int) -> None:
-        if self.refine and images > MAX_QUERIES:
-            raise InputError(f"{images:,} images are over the limit of {MAX_QUERIES:,} that refine takes at once.")
 
     def _check_fitted(self) -> None:
         if not hasattr(self, "judge_"):

@@ -25,7 +25,7 @@ class Precomputed(Method):
         self.metric, self.top_m, self.shape = metric, top_m, tuple(shape)
         self.rule, self.tuning, self.reads_text = Rule(centring=0.7), {}, False
 
-    def named_stream(self, images: Iterable[Any]) -> Iterator[tuple[str, Encoded]]:
+    def named_stream(self, images: Iterable[Any], settles: object = None) -> Iterator[tuple[str, Encoded]]:
         return ((f"row {number}", result) for number, result in enumerate(self.stream(images)))
 
     def stream(self, images: Iterable[Any]) -> Iterator[Encoded]:

@@ -14,10 +14,11 @@ from fewshot.storage.records import Migration, reading
 from fewshot.tasks.examples import check_count
 from fewshot.tasks.settings import from_version_1
 
-VERSION = 2
+VERSION = 3
 _WEIGHTS = "encoder."
 _MIGRATIONS: dict[int, Migration] = {
-    1: lambda fields: fields | {"settings": from_version_1(fields["settings"]) | {"descriptions": []}}
+    1: lambda fields: fields | {"settings": from_version_1(fields["settings"]) | {"descriptions": []}},
+    2: lambda fields: fields | {"settings": fields["settings"] | {"shortcut": False}},
 }
 
 

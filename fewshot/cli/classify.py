@@ -14,6 +14,7 @@ from fewshot.cli.support import (
     LearningChoice,
     MetricChoice,
     NamesChoice,
+    ShortcutChoice,
     Support,
     TopMChoice,
     fitted,
@@ -33,6 +34,7 @@ def classify(
     top_m: TopMChoice = None,
     names: NamesChoice = None,
     learning: LearningChoice = None,
+    shortcut: ShortcutChoice = None,
     paper: Annotated[bool, typer.Option("--paper", help="For simplex and crop-mean, the paper's settings.")] = False,
     classes: ClassesChoice = None,
     code_page: CodePageChoice = None,
@@ -50,7 +52,7 @@ def classify(
     photos = query_photos(query, skipped, code_page)
     options: dict[str, Any] = {"encoder": encoder, "metric": metric, "refine": refine, "keep": keep, "top_m": top_m}
     options |= {"use_names": names, "learning": learning, "simplex": {"paper": True} if paper else None}
-    model = fitted(support, skipped, classes, code_page, **options)
+    model = fitted(support, skipped, classes, code_page, shortcut=shortcut, **options)
     if model.refine and (resume or ray):
         raise InputError("With refine every answer depends on all the photos. Pass --no-refine with --resume or --ray.")
 

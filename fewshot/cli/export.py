@@ -15,6 +15,7 @@ from fewshot.cli.support import (
     LearningChoice,
     MetricChoice,
     NamesChoice,
+    ShortcutChoice,
     Support,
     TopMChoice,
     fitted,
@@ -32,6 +33,7 @@ def export(
     top_m: TopMChoice = None,
     names: NamesChoice = None,
     learning: LearningChoice = None,
+    shortcut: ShortcutChoice = None,
     classes: ClassesChoice = None,
     code_page: CodePageChoice = None,
     force: Annotated[bool, typer.Option("--force", help="Replace OUT if it exists.")] = False,
@@ -51,6 +53,7 @@ def export(
         top_m=top_m,
         use_names=names,
         learning=learning,
+        shortcut=shortcut,
     )
     if out.suffix.lower() == ".onnx":
         from fewshot.classifier.onnx_export import to_onnx

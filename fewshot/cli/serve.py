@@ -16,6 +16,7 @@ from fewshot.cli.support import (
     LearningChoice,
     MetricChoice,
     NamesChoice,
+    ShortcutChoice,
     Support,
     TopMChoice,
     fitted,
@@ -36,6 +37,7 @@ def serve(
     top_m: TopMChoice = None,
     names: NamesChoice = None,
     learning: LearningChoice = None,
+    shortcut: ShortcutChoice = None,
     classes: ClassesChoice = None,
     code_page: CodePageChoice = None,
 ) -> None:
@@ -53,7 +55,9 @@ def serve(
         ) from error
     with listener:
         options = {"encoder": encoder, "metric": metric, "keep": keep, "top_m": top_m, "use_names": names}
-        model = fitted(support, Skipped(), classes, code_page, learning=learning, refine=False, **options)
+        model = fitted(
+            support, Skipped(), classes, code_page, learning=learning, shortcut=shortcut, refine=False, **options
+        )
 
         import uvicorn
 

@@ -47,6 +47,9 @@ TopMChoice = Annotated[
 
 
 NamesChoice = Annotated[bool | None, typer.Option(help="Let class names count, as far as the examples bear them out.")]
+ShortcutChoice = Annotated[
+    bool | None, typer.Option(help="Skip the larger backbone where the smaller one is sure.", show_default="shortcut")
+]
 LearningChoice = Annotated[str | None, typer.Option(help=f"{', '.join(LEARNINGS)}.", show_default=DEFAULT_LEARNING)]
 ClassesChoice = Annotated[
     str | None, typer.Option(help=f"How folders and file names give classes: {', '.join(READINGS)}.")
@@ -59,7 +62,7 @@ def fitted(
 ) -> "Model":
     """The classifier that SUPPORT and the options describe. It says on stderr which classes it found."""
     settings = {name: value for name, value in options.items() if value is not None}
-    TaskSettings(**settings)
+    TaskSettings(**{name: value for name, value in settings.items() if name != "shortcut"})
     kind = _kind_of(support)
     dataset = open_dataset(support, classes, code_page) if kind == "examples" else None
 

@@ -94,11 +94,11 @@ class Encoder:
         """For each image in turn, its set or what is wrong with it. Images are read only as far as is needed."""
         if not self.network.parts:
             return self.backbone_stream(images)
-        return self._map(images, self.backbone_fingerprint, self.pixels, self._backbone, (self.fingerprint, self._head))
+        return self._map(images, self.backbone_fingerprint, self.pixels, self.features, (self.fingerprint, self.head))
 
     def backbone_stream(self, images: Iterable[Source]) -> Iterator[Encoded]:
         """The same before the head. It is this that is kept on disk, so an adapted encoder shares it."""
-        return self._map(images, self.backbone_fingerprint, self.pixels, self._backbone)
+        return self._map(images, self.backbone_fingerprint, self.pixels, self.features)
 
     def map_cached(
         self,
@@ -124,12 +124,13 @@ class Encoder:
     def _map(self, images: Iterable[Source], *steps: Any, chunk: int | None = None) -> Iterator[Encoded]:
         return CachedMap(*steps).over(images, chunk or 4 * self.batch_size * self.lanes)
 
-    def _backbone(self, batch: list[Tensor]) -> Tensor:
-        features = self.run(torch.stack(batch), self.network.backbone)
+    def features(self, pixels: Sequence[Tensor], step: Callable[[Tensor], Tensor] | None = None) -> Tensor:
+        """The backbone's, or those of `step` in its place, as the cache holds them."""
+        features = self.run(torch.stack(list(pixels)), step or self.network.backbone)
         is_rough = self.network.boxes is not None and self.precision != "fp32"
         return features.half() if is_rough else features  # unit vectors lose nothing more by it
 
-    def _head(self, features: Tensor) -> Tensor:
+    def head(self, features: Tensor) -> Tensor:
         heads = self.each(lambda part: self.network.head(part.to(self.device)).cpu(), features.chunk(self.lanes))
         return torch.cat(heads)
 

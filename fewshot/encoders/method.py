@@ -1,6 +1,6 @@
 """A metric on an encoder: images to features, examples to prototypes, and scores."""
 
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Sized
 from itertools import tee
 from typing import Any
 
@@ -8,6 +8,7 @@ from torch import Tensor
 
 from fewshot.encoders.encoder import Encoder
 from fewshot.encoders.network import Network
+from fewshot.encoders.stages import stream_in_stages
 from fewshot.encoders.streams import Encoded, collect
 from fewshot.matching.matcher import Matcher
 from fewshot.matching.metrics import class_means
@@ -28,11 +29,14 @@ class Method:
     def inputs(self, images: Iterable[Source]) -> list[Any]:
         return as_photos(images)
 
-    def named_stream(self, images: Iterable[Source]) -> Iterator[tuple[str, Encoded]]:
-        """`stream` with each image's name."""
+    def named_stream(
+        self, images: Iterable[Source], settles: Callable[[Tensor], Tensor] | None = None
+    ) -> Iterator[tuple[str, Encoded]]:
+        """`stream`, or `stream_in_stages` with `settles`, and each image's name."""
         sources = several(images)
         photos, again = tee(map(as_photo, sources))
-        results = self.stream(Counted(again, len(sources)) if isinstance(sources, Sized) else again)
+        given = Counted(again, len(sources)) if isinstance(sources, Sized) else again
+        results = stream_in_stages(self.encoder, given, settles) if settles else self.stream(given)
         return ((photo.name, result) for result, photo in zip(results, photos, strict=True))
 
     def step(self, pixels: Tensor, network: Network | None = None) -> Tensor:

@@ -50,6 +50,13 @@ class CachedMap(Generic[T]):
     decode: Callable[[Photo], T]
     compute: Callable[[list[T]], Iterable[Tensor]]
     then: tuple[object, Callable[[Tensor], Tensor]] | None = None
+    in_memory: bool = True  # whether what `compute` gives is held there too, if there is no last step
+
+    def known(self, photos: list[Photo]) -> dict[int, Encoded]:
+        """By index, what is cached, and the faults of the photos that can't be read."""
+        todo, results, stored, _ = self._look_up(photos)
+        found = sorted(results.keys() | stored.keys())
+        return dict(zip(found, self._finish(todo, results, stored, {}), strict=True))
 
     def over(self, images: Iterable[Source], chunk: int) -> Iterator[Encoded]:
         sources, begun = several(images), iter(list[Encoded]())
@@ -58,7 +65,10 @@ class CachedMap(Generic[T]):
             yield from previous
         yield from begun
 
-    def _begin(self, photos: list[Photo]) -> Iterator[Encoded]:
+    def _look_up(
+        self, photos: list[Photo]
+    ) -> tuple[dict[int, Photo], dict[int, Encoded], dict[int, Tensor], list[int]]:
+        """By index: the sound photos, the finished results, what is stored for others, and the rest."""
         digested = all(photo.known_digest for photo in photos)
         known = list(map(_digested, photos) if digested else decoders().map(_digested, photos))
         todo = {index: photo for index, photo in enumerate(known) if isinstance(photo, Photo)}
@@ -66,7 +76,10 @@ class CachedMap(Generic[T]):
         if self.then:
             results |= _cached(todo, self.then[0], on_disk=False)
         stored = _cached({index: todo[index] for index in todo.keys() - results.keys()}, self.what)
-        missing = sorted(todo.keys() - results.keys() - stored.keys())
+        return todo, results, stored, sorted(todo.keys() - results.keys() - stored.keys())
+
+    def _begin(self, photos: list[Photo]) -> Iterator[Encoded]:
+        todo, results, stored, missing = self._look_up(photos)
         decoding = {index: decoders().submit(self._decoded, todo[index]) for index in missing}
         return self._finish(todo, results, stored, decoding)
 
@@ -95,7 +108,7 @@ class CachedMap(Generic[T]):
         if inputs:
             fresh = dict(zip(inputs, (one.clone() for one in self.compute(list(inputs.values()))), strict=True))
             if kept := {key: fresh[key].numpy() for index, key in waiting.items() if not photos[index].is_passing}:
-                FEATURES.put(kept, in_memory=not self.then)
+                FEATURES.put(kept, in_memory=self.in_memory and not self.then)
             stored |= {index: fresh[key] for index, key in waiting.items()}
         if self.then and stored:
             name, step = self.then

@@ -53,25 +53,32 @@ class Dinov2Siglip2(Dinov2):
         self.add_part("token", width, width, unit)
         self.add_part("meaning", self._width, self._width, unit * _GAIN)
         self.add_part("detail", width, detail_dim, unit)
+        self.late = self.parts["meaning"]
 
     def _pooled(self, pixels: Tensor) -> Pooled:
         plain = pixels.float() * self._std.to(pixels.device) + self._mean.to(pixels.device)
         tower = self._compiled_tower if self._compiled_tower and not pixels.requires_grad else self.tower
         return Pooled(*tower((2 * plain - 1).to(pixels.dtype)))
 
-    def _with_meaning(self, looks: Tensor, pooled: Pooled, boxes: Tensor) -> Tensor:
-        token, detail = looks.chunk(2, -1)
-        meaning = self.tower.windows(pooled, inside(boxes.to(token.device), self.tower.side))
-        return torch.cat([token, F.normalize(meaning.float(), dim=-1), detail], -1)
+    def _meanings(self, pooled: Pooled, boxes: Tensor) -> Tensor:
+        cells = inside(boxes.to(pooled.values.device), self.tower.side)
+        return F.normalize(self.tower.windows(pooled, cells).float(), dim=-1)
 
     def trunk(self, pixels: Tensor) -> State:  # type: ignore[override]
         return super().trunk(pixels), self._pooled(pixels)
 
     def backbone(self, pixels: Tensor) -> Tensor:
-        return self._with_meaning(super().backbone(pixels), self._pooled(pixels), self.boxes)
+        return _between(super().backbone(pixels), self.late_part(pixels))
+
+    def early_part(self, pixels: Tensor) -> Tensor:
+        looks = super().backbone(pixels)
+        return _between(looks, looks.new_zeros(*looks.shape[:2], self._width))
+
+    def late_part(self, pixels: Tensor) -> Tensor:
+        return self._meanings(self._pooled(pixels), self.boxes)
 
     def read(self, state: State, boxes: Tensor, watch: list[Tensor] | None = None) -> Tensor:  # type: ignore[override]
-        return self._with_meaning(super().read(state[0], boxes, watch), state[1], boxes)
+        return _between(super().read(state[0], boxes, watch), self._meanings(state[1], boxes))
 
     def grid(self, state: State) -> Tensor:  # type: ignore[override]
         return super().grid(state[0])
@@ -108,3 +115,8 @@ class Dinov2Siglip2(Dinov2):
             self._compiled_tower = Compiled(self.tower, self._blank(dtype), shipped_levels(self.tower, self._files[1]))
         self._centre = self.get_buffer("meaning_centre").clone()
         self._unmap = self.get_buffer("meaning_map").inverse().T.contiguous()
+
+
+def _between(looks: Tensor, meanings: Tensor) -> Tensor:
+    token, detail = looks.chunk(2, -1)
+    return torch.cat([token, meanings, detail], -1)
