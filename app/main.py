@@ -28,7 +28,7 @@ page = st.navigation(
 st.html(Path(__file__).with_name("common") / "layout.css")
 try:
     sidebar.show()
-    st.session_state["banner"] = st.container()
+    st.session_state["banner_slot"] = st.container(key="banner")
     uploads.take_in()
     bar.show()
     page.run()

@@ -82,7 +82,7 @@ def choose(page: Page, label: str, option: str) -> None:
     settle(page)
     box = page.get_by_role("combobox", name=label)
     if label in ("Encoder", "Metric", "Learning") and not box.is_visible():
-        page.get_by_text("Encoders and metrics").click()
+        page.get_by_text("For researchers").click()
         settle(page)
     box.click()
     box.fill(option)

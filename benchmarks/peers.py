@@ -1,15 +1,17 @@
-"""The encoders against the fastest ways to run the same backbones, by turns in one run. Nothing is cached.
+"""The classifier against the fastest ways to run the same backbones, by turns in one run. Nothing is cached.
 
-A peer gives one vector for each backbone, where ours gives ten. It counts if its accuracy is within half a point of
-timm's in fp32. To hold all of them to AVX2, set ONEDNN_MAX_CPU_ISA=AVX2 and ATEN_CPU_CAPABILITY=avx2; ONNX Runtime
-has no such switch, and is then left out.
+Ours classifies, from one named example of each class. A peer only gives a vector for each backbone, and counts if its
+accuracy is within half a point of timm's in fp32. To hold all of them to AVX2, set ONEDNN_MAX_CPU_ISA=AVX2 and
+ATEN_CPU_CAPABILITY=avx2; ONNX Runtime has no such switch, and is then left out.
 """
 
+import argparse
 import copy
-import io
 import os
+import random
 import re
 import tempfile
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -23,21 +25,22 @@ import pillow_heif
 import timm
 import torch
 import torch.nn.functional as F
-from PIL import Image
+from PIL import Image, ImageChops
 from torch import Tensor, nn
 
 from benchmarks.common import (
     arguments,
     baseline_model,
+    class_names,
     for_baseline,
     forget_features,
     header,
     load_part,
-    phone_photos,
     plain_pixels,
     row,
     seconds,
 )
+from fewshot.classifier.model import Model
 from fewshot.encoders.encoder import Encoder
 from fewshot.encoders.hub import pretrained_weights
 from fewshot.encoders.loading import load_encoder
@@ -45,6 +48,8 @@ from fewshot.encoders.registry import DEFAULT_ENCODER, QUICK_ENCODER
 from fewshot.evaluation.drawing import draw_episodes
 from fewshot.photos.decoding import load_image
 from fewshot.runtime.kernels import has_bf16
+
+IS_HELD = "ONEDNN_MAX_CPU_ISA" in os.environ
 
 Peer = Callable[[np.ndarray], np.ndarray]  # from [images, 3, 224, 224], between 0 and 1
 
@@ -107,7 +112,7 @@ def make_peers(model: nn.Module, scratch: Path) -> dict[str, Peer]:
         "timm fp32": eager(torch.float32),
         f"OpenVINO {compiled.get_property('INFERENCE_PRECISION_HINT').get_type_name()}": vino,
     }
-    if "ONEDNN_MAX_CPU_ISA" not in os.environ:
+    if not IS_HELD:
         quantize_dynamic(plain, rounded := scratch / "int8.onnx", ["MatMul"], per_channel=True)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
@@ -130,64 +135,71 @@ def one_shot(vectors: Tensor, labels: Tensor) -> float:
     return 100 * float((answers == torch.arange(classes)[:, None]).float().mean())
 
 
-def rates(encoder: Encoder, peers: Mapping[str, Peer], images: Sequence[Any], rounds: int) -> list[float]:
-    """Ours, and then each peer's: the median, in images a second."""
+def rates(models: Sequence[Model], peers: Mapping[str, Peer], images: Sequence[Any], rounds: int) -> list[float]:
+    """Each classifier's, and then each peer's: the median, in images a second."""
 
-    def ours() -> None:
-        forget_features(encoder)
-        encoder.encode(images)
+    def ours(model: Model) -> None:
+        forget_features(model.method_.encoder)
+        model.predict(images)
 
-    works: list[Callable[[], object]] = [ours, *(partial(run_peer, peer, images) for peer in peers.values())]
+    works = [*(partial(ours, model) for model in models), *(partial(run_peer, peer, images) for peer in peers.values())]
     return (len(images) / np.median([[seconds(work) for work in works] for _ in range(rounds)], 0)).tolist()
 
 
-def as_heics(photo: Path, previews: list[int], count: int) -> list[Path]:
-    """In tiles, as an iPhone writes them. Encoding is slow, so the copies differ only by empty boxes at their end."""
-    Image.open(photo).save(
-        data := io.BytesIO(), "HEIF", tile_size=512, thumbnails=previews, enc_params={"preset": "ultrafast"}
-    )
-    paths = [photo.with_suffix(f".{number}.heic") for number in range(count)]
-    for number, path in enumerate(paths):
-        path.write_bytes(data.getvalue() + b"\0\0\0\x08free" * number)
-    return paths
+def as_from_a_phone(images: Sequence[Image.Image], folder: Path) -> dict[str, list[Path]]:
+    """Enlarged to 12 megapixels, with grain that makes the files as large as a phone's. HEIC is in tiles."""
+    heic = {"tile_size": 512, "enc_params": {"preset": "ultrafast"}}
+    kinds: dict[str, tuple[str, int, dict[str, Any]]] = {
+        "JPEG": ("jpg", 24, {"quality": 90}),
+        "HEIC": ("heic", 8, heic | {"thumbnails": [320]}),
+        "HEIC with no preview": ("heif", 8, heic),
+    }
+    grain, files = Image.effect_noise((4032, 3024), 7).convert("RGB"), defaultdict(list)
+    for number, image in enumerate(images[:24]):
+        large = ImageChops.add(image.resize(grain.size, Image.Resampling.BICUBIC), grain, offset=-128)
+        for kind, (suffix, count, settings) in kinds.items():
+            if number < count:
+                large.save(path := folder / f"{number}.{suffix}", **settings)
+                files[kind].append(path)
+    return files
+
+
+def race(encoder: Encoder, options: argparse.Namespace, scratch: Path) -> None:
+    photos, labels = load_part(options.data, "grocery", "test", each := options.per_class)
+    images, peers = list(map(load_image, photos)), make_peers(Backbones(encoder), scratch)
+    accuracy = {name: one_shot(run_peer(peer, images), labels) for name, peer in peers.items()}
+    names, queries = class_names(options.data, "grocery", "test"), [one for at, one in enumerate(images) if at % each]
+    random.Random(0).shuffle(queries)
+    ways = {"Ours": True, "Ours, no shortcut": False} if encoder.network.late else {"Ours": False}
+    models = [Model(encoder, shortcut=one).fit(images[::each], names) for one in ways.values()]
+    found = rates(models, peers, queries, options.rounds)
+    ours, speeds = found[: len(ways)], dict(zip(peers, found[len(ways) :], strict=True))
+    header(f"`{encoder.name}`, images a second", "Its accuracy", "The peer", *ways)
+
+    def against(title: str, score: str, rate: float, ours: Sequence[float]) -> None:
+        row(title, score, f"{rate:.1f}", *(f"{one:.1f} ({one / rate:.2f}×)" for one in ours))
+
+    for name, rate in speeds.items():
+        against(name, f"{accuracy[name]:.1f}", rate, ours)
+    best = max((name for name in peers if accuracy[name] >= accuracy["timm fp32"] - 0.5), key=speeds.__getitem__)
+    for kind, paths in as_from_a_phone(queries, scratch).items() if encoder.network.late and not IS_HELD else ():
+        *ours, rate = rates(models, {best: peers[best]}, paths, options.rounds)
+        against(f"{best}, {kind} of {np.mean([path.stat().st_size for path in paths]) / 1e6:.1f} MB", "", rate, ours)
 
 
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--encoders", nargs="+", default=[QUICK_ENCODER, DEFAULT_ENCODER])
-    parser.add_argument("--per-class", type=int, default=5, help="of grocery's test classes, for the peers' accuracy")
+    parser.add_argument(
+        "--per-class", type=int, default=5, help="of grocery's test classes, the first of which is the example"
+    )
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
-    photos, labels = load_part(options.data, "grocery", "test", options.per_class)
-    images = list(map(load_image, photos))
     pillow_heif.register_heif_opener()
     with tempfile.TemporaryDirectory() as folder:
         os.environ["FEWSHOT_HOME"] = folder
-        jpegs = phone_photos(options.data, Path(folder), 24)
-        files = {
-            "JPEG": jpegs,
-            "HEIC": as_heics(jpegs[0], [320], 8),
-            "HEIC without a preview": as_heics(jpegs[1], [], 8),
-        }
-        for encoder in map(load_encoder, options.encoders):
-            peers = make_peers(Backbones(encoder), Path(folder))
-            accuracy = {name: one_shot(run_peer(peer, images), labels) for name, peer in peers.items()}
-            encoder.run(encoder.pixels(images[0])[None])  # like the peers, it is compiled before the clock starts
-            ours, *theirs = rates(encoder, peers, images[:64], options.rounds)
-            header(
-                f"{encoder.name}, {encoder.precision}: {ours:.1f} decoded images a second",
-                "Images a second",
-                "Accuracy",
-                "Ours ÷ it",
-            )
-            for name, rate in (speeds := dict(zip(peers, theirs, strict=True))).items():
-                row(name, f"{rate:.1f}", f"{accuracy[name]:.1f}", f"{ours / rate:.2f}")
-            best = max(
-                (name for name in peers if accuracy[name] >= accuracy["timm fp32"] - 0.5), key=speeds.__getitem__
-            )
-            for kind, paths in files.items() if encoder.name == DEFAULT_ENCODER else ():
-                ours, rate = rates(encoder, {best: peers[best]}, paths, options.rounds)
-                row(f"{best}, 12-megapixel {kind}", f"{rate:.1f}", "", f"{ours / rate:.2f}")
+        for name in options.encoders:
+            race(load_encoder(name), options, Path(folder))
 
 
 if __name__ == "__main__":

@@ -47,7 +47,7 @@ def test_upload_read_labels_refresh_and_restart(page, home):
         server.start()
         page.reload()
         answer_is(page, "two.jpg", "guitar")
-        page.get_by_text("Encoders and metrics").click()
+        page.get_by_text("For researchers").click()
         expect(page.get_by_role("combobox", name="Metric")).to_have_value("match-sum")
 
 

@@ -55,11 +55,7 @@ def _body(item: Item, outcome: Outcome, model: "Model | None") -> None:
             sections.hold_still(step)
             st.rerun()
         _links(item, can_explain := len(state.task().filled_classes()) > 1)
-    if (
-        answer
-        and can_explain
-        and (inside := st.expander("Look inside: mappers and metrics", key="inside", on_change="rerun")).open
-    ):
+    if answer and can_explain and (inside := st.expander("Look inside", key="inside", on_change="rerun")).open:
         with inside:
             why.show(item, answer)
 

@@ -60,7 +60,7 @@ def identity(name: str) -> tuple[str, int]:
         return name, 0
     if name not in names():
         raise InputError(
-            f"The encoder “{name}” is not on this machine, or is closed to visitors. Choose another in the sidebar."
+            f"The model “{name}” is not on this machine, or is closed to visitors. Choose another in the sidebar."
         )
     return name, checkpoint_path(name).stat().st_mtime_ns
 
@@ -76,7 +76,7 @@ def current() -> "Encoder":
     name = state.task().settings.encoder
     if name == DEFAULT_ENCODER and _is_late(loading := _start(name)):
         stand_in = by_name(QUICK_ENCODER)
-        if (slot := st.session_state.pop("banner", None)) is not None:
+        if (slot := st.session_state.pop("banner_slot", None)) is not None:
             with slot:
                 st.fragment(_banner, run_every=None if loading.future.done() else 1)(loading, loading.future.done())
         return stand_in
@@ -129,7 +129,7 @@ def _is_late(loading: _Loading) -> bool:
 
 
 def _banner(loading: _Loading, had_ended: bool) -> None:
-    meanwhile = f"Until then the fastest model ({QUICK_ENCODER}) answers, without class names."
+    meanwhile = "Until then the fastest model answers, without class names."
     if not loading.future.done():
         loading.show(st.empty(), "the most accurate model", meanwhile)
     elif not had_ended:

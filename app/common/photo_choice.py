@@ -8,7 +8,7 @@ import streamlit as st
 from common import pictures, state
 from common.text import plain, shortened
 from fewshot.photos.sources import Photo, content_digest
-from fewshot.tasks.task import Item, Role
+from fewshot.tasks.task import Item, Role, Task
 
 
 def photo_id(photo: Photo) -> str:
@@ -41,10 +41,16 @@ def choose(photos: Sequence[Photo], first: Callable[[], int] = int) -> int:
     return index
 
 
-def task_photos() -> list[tuple[Item, Role]]:
+def first_untaught(task: Task) -> int:
+    """The index of the first query that is no example, since an example only matches itself."""
+    taught = task.taught()
+    return next((index for index, item in enumerate(task.queries) if item.photo.key not in taught), 0)
+
+
+def task_photos() -> list[tuple[Item, Role, Task]]:
     """The queries and then the examples, with a query that is also an example once."""
     task = state.task()
-    queries: list[tuple[Item, Role]] = [(item, "queries") for item in task.queries]
+    queries: list[tuple[Item, Role, Task]] = [(item, "queries") for item in task.queries]
     return queries + [(item, "examples") for item in task.given_examples()]
 
 

@@ -34,7 +34,7 @@ def setting(widget: Callable[..., Any], label: str, name: str, *arguments: Any, 
 
 def show() -> None:
     st.sidebar.header("Fewshot Explorer")
-    top, research = st.sidebar.container(), st.sidebar.expander("Encoders and metrics", key="research")
+    top, research = st.sidebar.container(), st.sidebar.expander("For researchers", key="research")
     choices = research.container()
     state.restore(research.container())
     with top:

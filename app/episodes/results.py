@@ -62,7 +62,7 @@ def _unbroken(words: str) -> str:
 def _verdict(difference: Estimate) -> str:
     badge = ":green-badge[better]" if difference.mean > 0 else ":orange-badge[worse]"
     if difference.interval is None or abs(difference.mean) <= difference.interval:
-        badge = ":gray-badge[no clear difference]"
+        badge = ":gray[no clear difference]"
     return f"{_unbroken(difference.percent('+'))} {badge}"
 
 

@@ -16,7 +16,7 @@ with st.container(horizontal=True, vertical_alignment="center"):
         "Paper", [SETFEAT, SIMPLEX], default=SETFEAT, required=True, label_visibility="collapsed", **work.kept("paper")
     )
     last = max(len(task.queries) - 1, 0)  # the sample's real scenes come last
-    photo = photos[photo_choice.choose(photos, lambda: last if paper == SIMPLEX else 0)]
+    photo = photos[photo_choice.choose(photos, lambda: last if paper == SIMPLEX else photo_choice.first_untaught(task))]
 if task is not state.task():
     st.caption("These are the sample's photos, since your task has examples of fewer than two classes.")
 encoder = encoders.current()

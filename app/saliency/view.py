@@ -29,13 +29,15 @@ def show(head: "DeltaGenerator") -> None:
     if not task.queries:
         st.info("The task has no photos to classify yet, so this is an example. Add some on the Classify page.")
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        item, role = items[index := photo_choice.choose([one.photo for one, _ in items])]
+        item, role = items[
+            index := photo_choice.choose([one.photo for one, _ in items], lambda: photo_choice.first_untaught(task))
+        ]
         photo, given = item.photo, fitted.outcomes()[1][index] if role == "queries" else None
         answer = given.answer if given and isinstance(given.answer, Answer) else model.answer(photo)
         ranked = list(dict.fromkeys([answer.label, *(label for label, _ in answer.runners_up), *model.ranked(photo)]))
         scope = hash((photo.key, *ranked))
         label = st.selectbox("Class", ranked, key=f"class_{scope}", width=170, help="The answer is first.")
-        others = [one for one in ranked if one != label]
+        others = sorted((one for one in ranked if one != label), key=lambda one: not task.examples_of(one))
         rival = st.selectbox("And not", others, key=f"rival_{scope}_{label}", width=170)
         default = encoder.network.technique
         technique = st.selectbox(
@@ -52,7 +54,7 @@ def show(head: "DeltaGenerator") -> None:
 
     _verdict(item, answer, given, label, rival)
     if bare := [one for one in (label, rival) if not task.examples_of(one)]:
-        st.info(f"“{plain(bare[0])}” has no example, so there are no mappers to match. This is where the name fits.")
+        st.info(f"“{plain(bare[0])}” has no example to compare with. This is where the name fits.")
         Maps.show_name(model, photo, label, opacity / 100)
         return
 

@@ -39,7 +39,7 @@ def show(jobs: Sequence[Job], key: str) -> None:
     height = _HEIGHT + 40 * (len(jobs) > 1)
     left, right = st.columns(2)
     with left:
-        st.markdown("**Loss**", help="How wrong the encoder is on the training classes. It should fall.")
+        st.markdown("**Loss**", help="How wrong the model is on the training classes. It should fall.")
         charts.show(loss, f"{key}_loss", "Training loss at each step", height)
     with right:
         st.markdown("**Validation accuracy**", help="From one example each of a few classes that training never sees.")

@@ -21,7 +21,7 @@ from train import runs
 
 _LAYOUTS = ("1-2-3-4", "2-2-3-3", "1-1-1-1", "0-0-0-10")
 _HELD_BACK = (
-    "Validation classes are never trained on. Accuracy on them shows how the encoder will do on classes that it "
+    "Validation classes are never trained on. Accuracy on them shows how the model will do on classes that it "
     "hasn't met, and decides which weights are kept."
 )
 
@@ -37,7 +37,7 @@ def show() -> None:
         "Architecture" if from_scratch else "Start from", _encoders(recipe), **work.kept(f"start_{recipe}")
     )
     chosen = _devices()
-    free, about = _free_name(encoder), "What the lists of encoders will call it."
+    free, about = _free_name(encoder), "What the lists of models will call it."
     name = st.text_input("Name", placeholder=free, max_chars=60, help=about, **work.kept("run_name")).strip()
     with st.expander("More settings", key="more_settings"):
         more: dict[str, Any] = _more_settings(recipe, encoder)

@@ -6,7 +6,7 @@ from train import form, runs
 
 page_head(
     "Train",
-    "Make an encoder that is better at your kind of photo. You don't need this to classify, "
+    "Make a model that is better at your kind of photo. You don't need this to classify, "
     "and a run goes on after you close this tab or the app.",
 )
 

@@ -42,7 +42,7 @@ def _runs(active: set[str]) -> None:
     if not jobs:
         st.info(
             "No runs yet. Choose your data and press **Start training**. "
-            "The run's curves appear here, and its result joins the list of encoders.",
+            "The run's curves appear here, and its result joins the list of models.",
             icon=":material/model_training:",
         )
         return
@@ -85,7 +85,7 @@ def _actions(job: Job) -> None:
         _act(control.resume, job)
     with st.popover("Delete", type="tertiary", key=f"delete_{job.id}"):
         st.markdown(f"Delete the run **{plain(job.settings.name)}**, with its curves and log?")
-        both = control.is_listed(job) and st.checkbox("Delete its encoder too", key=f"both_{job.id}")
+        both = control.is_listed(job) and st.checkbox("Delete its model too", key=f"both_{job.id}")
         if st.button("Delete for good", key=f"for_good_{job.id}", type="primary"):
             _act(control.delete, job, both)
 
@@ -120,7 +120,7 @@ def _standing(job: Job) -> None:
         advice = "More classes, and more photos of each, help the most."
         if metrics.before == 1:
             advice = "The start already tells these classes apart, so you can classify with it as it is."
-        st.warning(plain(f"{job.summary()} No new encoder was added. {advice}"), icon=":material/info:")
+        st.warning(plain(f"{job.summary()} No new model was added. {advice}"), icon=":material/info:")
     else:
         st.success(plain(job.summary()), icon=":material/check_circle:")
         with st.container(horizontal=True):

@@ -28,8 +28,8 @@ OFFLINE_ENCODER = "setfeat12"
 
 ENCODERS = {
     "dinov2-siglip2": "The best choice for most photos. It also understands class names. Downloads 1.6 GB once.",
-    "dinov2-s": "About five times as fast, but makes more mistakes and ignores names. Downloads 88 MB once.",
-    "dinov2-b": "A larger DINOv2, about four times slower than dinov2-s. Downloads 346 MB once.",
+    "dinov2-s": "About three times as fast, but makes more mistakes and ignores names. Downloads 88 MB once.",
+    "dinov2-b": "A larger DINOv2, about three times slower than dinov2-s. Downloads 346 MB once.",
     "setfeat12": "The SetFeat paper's large network. Works offline, but is much less accurate.",
     "setfeat4-512": "The SetFeat paper's middle network. Works offline.",
     "setfeat4-64": "The SetFeat paper's smallest network. Works offline.",

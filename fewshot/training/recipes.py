@@ -16,7 +16,7 @@ class Recipe(NamedTuple):
 RECIPES = {
     "adapt": Recipe(
         "Adapt to my classes",
-        "Teaches an encoder what tells your kind of photo apart. Photos that it has seen before cost next to nothing.",
+        "Teaches a model what tells your kind of photo apart. Photos that it has seen before cost next to nothing.",
         tuple(name for name, family in FAMILIES.items() if family.recipe == "adapt"),
     ),
     "steer": Recipe(
