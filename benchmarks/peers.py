@@ -29,6 +29,7 @@ from PIL import Image, ImageChops
 from torch import Tensor, nn
 
 from benchmarks.common import (
+    SUITE,
     arguments,
     baseline_model,
     class_names,
@@ -40,6 +41,7 @@ from benchmarks.common import (
     row,
     seconds,
 )
+from benchmarks.sets import MOST_CLASSES
 from fewshot.classifier.model import Model
 from fewshot.encoders.encoder import Encoder
 from fewshot.encoders.hub import pretrained_weights
@@ -187,6 +189,18 @@ def race(encoder: Encoder, options: argparse.Namespace, scratch: Path) -> None:
         against(f"{best}, {kind} of {np.mean([path.stat().st_size for path in paths]) / 1e6:.1f} MB", "", rate, ours)
 
 
+def by_set(encoder: Encoder, options: argparse.Namespace, scratch: Path) -> None:
+    """What the shortcut saves depends on the task."""
+    peers = {name: peer for name, peer in make_peers(Backbones(encoder), scratch).items() if "OpenVINO" in name}
+    header("Decoded images a second", *peers, "Ours")
+    for name in SUITE:
+        photos, labels = load_part(options.data, name, "test", 4, MOST_CLASSES)
+        images, names = list(map(load_image, photos)), class_names(options.data, name, "test")[: int(labels.max()) + 1]
+        queries = [one for at, one in enumerate(images) if at % 4]
+        ours, rate = rates([Model(encoder).fit(images[::4], names)], peers, queries, options.rounds)
+        row(name, f"{rate:.1f}", f"{ours:.1f} ({ours / rate:.2f}×)")
+
+
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--encoders", nargs="+", default=[QUICK_ENCODER, DEFAULT_ENCODER])
@@ -194,12 +208,13 @@ def main() -> None:
         "--per-class", type=int, default=5, help="of grocery's test classes, the first of which is the example"
     )
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--by-set", action="store_true", help="each set of the suite, against OpenVINO")
     options = parser.parse_args()
     pillow_heif.register_heif_opener()
     with tempfile.TemporaryDirectory() as folder:
         os.environ["FEWSHOT_HOME"] = folder
         for name in options.encoders:
-            race(load_encoder(name), options, Path(folder))
+            (by_set if options.by_set else race)(load_encoder(name), options, Path(folder))
 
 
 if __name__ == "__main__":

@@ -118,10 +118,13 @@ def command_line(data: Path, scratch: Path) -> None:
         "objects`, one photo": ["objects", phones[0]],
         "evaluate`, 2,000 episodes on 200 images": ["evaluate", data / "dtd", "--per-class", "20"],
     }
-    for number, (title, words) in enumerate(commands.items()):
-        variables = os.environ | {"FEWSHOT_HOME": str(scratch / f"home-{number}")}
-        run = partial(subprocess.run, [*fewshot, *words], env=variables, capture_output=True, check=True)
-        row(f"`fewshot {title}", f"{seconds(run):.1f}")
+
+    def run(words: list[str | Path]) -> None:
+        variables = os.environ | {"FEWSHOT_HOME": tempfile.mkdtemp(dir=scratch)}
+        subprocess.run([*fewshot, *words], env=variables, capture_output=True, check=True)
+
+    for title, words in commands.items():
+        row(f"`fewshot {title}", f"{seconds(partial(run, words), 5 if words[0] == 'classify' else 1):.1f}")
 
 
 def main() -> None:

@@ -28,9 +28,9 @@ from fewshot.tasks.settings import DEFAULT_KEEP
 KIND, VERSION = "shortcut", 1
 
 # Chosen on validation classes.
-_SURE = 0.99
-_MEMBER = 0.5  # deviations above the line of "none of these"
-_NAME_LEAD = 0.004  # of the guess's cosine with the class's name, over every other name
+_SURE = 0.98
+_MEMBER = 1.1  # deviations above the line of "none of these"
+_NAME_LEAD = 0.01  # of the guess's cosine with the class's name, over every other name
 _CENTRING = 0.7
 
 
