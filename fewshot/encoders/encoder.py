@@ -116,7 +116,8 @@ class Encoder:
         keys = {one: cache_key(content_digest(one.encode()), "text", self.backbone_fingerprint) for one in sentences}
         found = FEATURES.get(list(keys.values()))
         if new := [one for one, key in keys.items() if key not in found]:
-            vectors = self.each(self.network.text, new)
+            with self.lock(), memory_guard():
+                vectors = self.each(self.network.text_reader(), new)
             FEATURES.put(fresh := {keys[one]: vector.numpy() for one, vector in zip(new, vectors, strict=True)})
             found |= fresh
         return torch.from_numpy(np.stack([found[keys[one]] for one in sentences]))

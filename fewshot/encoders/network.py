@@ -110,12 +110,14 @@ class Network(nn.Module, ABC):
         """With `reads_patches`: what each place of a square grid looks like, [images, patches, width]."""
         raise NotImplementedError
 
-    def text(self, sentence: str) -> Tensor:
-        """With `reads_text`: a unit vector whose product with an image's `meaning` says how well it fits."""
+    def text_reader(self) -> Callable[[str], Tensor]:
+        """With `reads_text`: a function from a sentence to a unit vector, whose product with an image's `meaning` says
+        how well it fits. It is large, and seldom needed, so it isn't kept.
+        """
         raise NotImplementedError
 
     def meaning(self, vectors: Tensor) -> Tensor:
-        """With `reads_text`: mappers' vectors [..., dim], on the CPU, as unit vectors in the space of `text`."""
+        """With `reads_text`: mappers' vectors [..., dim], on the CPU, as unit vectors in the space of sentences."""
         raise NotImplementedError
 
 

@@ -1,6 +1,7 @@
 """A pile of photos, and the few questions that sort it."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,19 +16,22 @@ from fewshot.encoders.encoder import Encoder
 from fewshot.encoders.loading import load_encoder
 from fewshot.encoders.registry import DEFAULT_ENCODER
 from fewshot.encoders.sentences import sentence
+from fewshot.encoders.streams import collect
 from fewshot.errors import InputError, check_number
 from fewshot.matching.matcher import Matcher
 from fewshot.matching.neighbours import nearest
 from fewshot.photos.sources import Photo, Source, as_photos
 from fewshot.pile.copies import find_copies
 from fewshot.pile.groups import find_groups
-from fewshot.progress import Progress
+from fewshot.progress import Progress, counted
 from fewshot.runtime.kernels import linear
 from fewshot.runtime.lanes import in_lanes
+from fewshot.runtime.workers import batched
 from fewshot.tasks.task import Task
 
 _NEIGHBOURS = 24  # that one answer can speak for
 _SMOOTHED = 8  # of them, that a photo's vector is averaged with
+_SAMPLE = 256  # photos, about, whose sets are held at once
 _NEW = 0.3  # the gain in coverage, against the first question's, above which the pile is still being explored
 
 
@@ -51,16 +55,16 @@ class Pile:
         self.descriptions: dict[Any, str] = {}
         self.skipped: set[int] = set()
         self._examples: list[tuple[Photo, Any]] = []  # from outside the pile
-        sets = self.encoder.encode(self.photos, progress)
         # The photos themselves stand in for the classes, so that the space stays the same whatever is answered.
-        sample = sets[:: max(len(sets) // 256, 1)] if len(sets) else torch.zeros(1, *sets.shape[1:])
-        self._matcher = Matcher(sample.clone(), self.encoder.rule)
-        self._plain, self._meanings = self._condensed(sets)
-        count = min(_NEIGHBOURS, len(sets) - 1)
+        step, size = max(len(self) // _SAMPLE, 1), len(self)
+        sample = self.encoder.encode(self.photos[::step])
+        self._matcher = Matcher(sample if size else torch.zeros(1, *sample.shape[1:]), self.encoder.rule)
+        self._plain, self._meanings, wholes = self._read(progress)
+        count = min(_NEIGHBOURS, size - 1)
         self._cosines, self._neighbours = (
-            nearest(self._plain, count) if count > 0 else (torch.zeros(len(sets), 0), torch.zeros(len(sets), 0).long())
+            nearest(self._plain, count) if count > 0 else (torch.zeros(size, 0), torch.zeros(size, 0).long())
         )
-        self.originals = find_copies(self.photos, F.normalize(sets[:, 0], dim=-1), self._neighbours[:, :3])
+        self.originals = find_copies(self.photos, wholes, self._neighbours[:, :3])
         near = self._neighbours[:, :_SMOOTHED]
         pull = self._cosines[:, :_SMOOTHED].clamp(min=0).square()
         drawn = F.embedding_bag(near, self._plain, mode="sum", per_sample_weights=pull) if count > 0 else 0
@@ -159,6 +163,17 @@ class Pile:
     def _classes(self) -> list[Any]:
         named = self.descriptions if self._reads_names else ()
         return sorted({*self.given.values(), *(label for _, label in self._examples), *named} - {None})
+
+    def _read(self, progress: Progress | None) -> tuple[Tensor, Tensor | None, Tensor]:
+        """Each photo's condensed set, its meaning, and its whole image's vector. All sets at once would take GBs."""
+        stream, shape = counted(self.encoder.stream(self.photos), len(self), progress), self._matcher.unplaced.shape[1:]
+        chunks = (collect(chunk, len(chunk), shape) for chunk in batched(stream, _SAMPLE))
+        parts = [
+            (*self._condensed(sets), F.normalize(sets[:, 0], dim=-1))
+            for sets in chain([torch.zeros(0, *shape)], chunks)
+        ]
+        plain, meanings, wholes = zip(*parts, strict=True)
+        return torch.cat(plain), None if meanings[0] is None else torch.cat(meanings), torch.cat(wholes)
 
     def _condensed(self, sets: Tensor) -> tuple[Tensor, Tensor | None]:
         network = self.encoder.network

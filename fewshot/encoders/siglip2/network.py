@@ -1,6 +1,6 @@
 """The same ten windows through DINOv2 and SigLIP 2. A mapper's vector is DINOv2's token, SigLIP's, and the detail."""
 
-import threading
+from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
@@ -18,12 +18,9 @@ from fewshot.errors import check_choice
 from fewshot.progress import Progress
 from fewshot.runtime.compiled import Compiled
 from fewshot.runtime.kernels import linear
-from fewshot.runtime.workers import PerProcess
 
 _GAIN = 1.2  # of SigLIP's part, where the token's is 1; chosen on validation classes
 
-
-_LOADING = PerProcess(threading.Lock)
 
 State = tuple[Patches, Pooled]
 
@@ -41,7 +38,6 @@ class Dinov2Siglip2(Dinov2):
         super().__init__(card, progress)
         self.tower, self._compiled_tower = tower, None
         self._mean, self._std = (torch.tensor(card.preprocessing[key]).view(3, 1, 1) for key in ("mean", "std"))
-        self._text: list[TextTower] = []  # in a list, so that it is no part of the network's state
 
     @classmethod
     def downloads(cls, card: Card) -> list[HubFile]:
@@ -92,11 +88,8 @@ class Dinov2Siglip2(Dinov2):
         second = Layer(pooled.values.mT.flatten(1, 2).unflatten(2, (self.tower.side, -1)), read)
         return [[self.layer(patches, lambda changed: self.sets((changed, pooled))), second]] * len(self.boxes)
 
-    def text(self, sentence: str) -> Tensor:
-        with _LOADING():
-            if not self._text:
-                self._text.append(TextTower(*self._files[1:]).to(self.tower.positions))
-        return self._text[0](sentence)
+    def text_reader(self) -> Callable[[str], Tensor]:
+        return TextTower(*self._files[1:]).to(self.tower.positions)
 
     def meaning(self, vectors: Tensor) -> Tensor:
         """Undoes the head. SigLIP's vector had length 1, which gives back the length that the head took away."""
