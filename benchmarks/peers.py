@@ -144,7 +144,10 @@ def rates(models: Sequence[Model], peers: Mapping[str, Peer], images: Sequence[A
         forget_features(model.method_.encoder)
         model.predict(images)
 
-    works = [*(partial(ours, model) for model in models), *(partial(run_peer, peer, images) for peer in peers.values())]
+    works: list[Callable[[], object]] = [
+        *(partial(ours, model) for model in models),
+        *(partial(run_peer, peer, images) for peer in peers.values()),
+    ]
     return (len(images) / np.median([[seconds(work) for work in works] for _ in range(rounds)], 0)).tolist()
 
 

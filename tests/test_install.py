@@ -41,7 +41,7 @@ def test_a_wheel_works_away_from_the_checkout(tmp_path, home, page):
     variables = os.environ | {"PYTHONPATH": str(site)}
     found = subprocess.check_output([sys.executable, "-c", code], cwd=elsewhere, env=variables, text=True)
     assert found.startswith(str(site))
-    assert len(list(site.rglob("*.safetensors"))) == len(list(ROOT.glob("checkpoints/*.safetensors")))
+    assert len(list(site.rglob("*.safetensors"))) == len(list(ROOT.glob("checkpoints/**/*.safetensors")))
 
     command = [sys.executable, "-m", "fewshot", "app"]
     with Server(home, command=command, cwd=elsewhere, PYTHONPATH=str(site)) as server:

@@ -46,18 +46,19 @@ def test_a_full_card_is_no_damaged_checkpoint(small, monkeypatch):
 
 
 WITHOUT_KERNELS = """
-import torch
+import sys, torch
 class Gone:
     def __getattr__(self, name): raise AttributeError(name)
-torch.ops.mkldnn = torch.ops.onednn = Gone()
+{}
 import fewshot
 photos = ["fewshot/samples/things/examples/bird/blackbird.jpg", "fewshot/samples/scenes/coffee.jpg"]
 print(fewshot.Classifier("dinov2-s").fit(photos, "ab").predict(photos).tolist())
 """
 
 
-def test_without_torchs_private_kernels():
-    assert run_python(WITHOUT_KERNELS).stdout == "['a', 'b']\n"
+@pytest.mark.parametrize("lacking", ["torch.ops.mkldnn = torch.ops.onednn = Gone()", "sys.modules['openvino'] = None"])
+def test_without_torchs_private_kernels_or_openvino(lacking):
+    assert run_python(WITHOUT_KERNELS.format(lacking)).stdout == "['a', 'b']\n"
 
 
 HOST = """

@@ -52,7 +52,7 @@ def test_a_stopped_job_goes_on(capsys):
     assert fewshot.load_encoder("out.safetensors").mappers == 3
 
 
-@pytest.mark.parametrize("release", ["0.2.0", "0.3.0"])
+@pytest.mark.parametrize("release", ["0.2.0", "0.3.0", "0.4.0"])
 def test_later_releases(release, tmp_path, monkeypatch):
     shutil.unpack_archive(Path(__file__).with_name("released") / f"{release}.zip", folder := tmp_path / release)
     monkeypatch.setenv("FEWSHOT_HOME", str(folder / "home"))
@@ -66,3 +66,4 @@ def test_later_releases(release, tmp_path, monkeypatch):
         fewshot.Classifier.load(folder / name).logits(queries) for name in ("saved.classifier", "task.fewshot")
     )
     assert first == pytest.approx(second, abs=2e-3)
+    assert fewshot.Classifier.load(folder / "saved.classifier").shortcut == (release == "0.4.0")

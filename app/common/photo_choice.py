@@ -47,10 +47,10 @@ def first_untaught(task: Task) -> int:
     return next((index for index, item in enumerate(task.queries) if item.photo.key not in taught), 0)
 
 
-def task_photos() -> list[tuple[Item, Role, Task]]:
+def task_photos() -> list[tuple[Item, Role]]:
     """The queries and then the examples, with a query that is also an example once."""
     task = state.task()
-    queries: list[tuple[Item, Role, Task]] = [(item, "queries") for item in task.queries]
+    queries: list[tuple[Item, Role]] = [(item, "queries") for item in task.queries]
     return queries + [(item, "examples") for item in task.given_examples()]
 
 

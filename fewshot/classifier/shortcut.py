@@ -51,7 +51,7 @@ def guess_path() -> Path:
 def _shipped() -> Guess:
     with reading(KIND, name := str(guess_path())):
         fields, tensors = unpack(KIND, VERSION, guess_path().read_bytes(), name)
-        return Guess(**fields, **{key: value.float() for key, value in tensors.items()})
+        return Guess(fields["fingerprint"], fields["tuning"], tensors["weight"].float(), tensors["bias"])
 
 
 def early(encoder: Encoder, sets: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """The number types that suit a device."""
 
 import os
+from importlib.util import find_spec
 
 import torch
 
@@ -16,15 +17,13 @@ def pick_precision(device: torch.device, precision: str | None = None, prefers_i
 
     On x86, int8 is quicker than fp32. Against bf16 it is worth its rounding only for some networks.
     """
-    floats, can_round = _native_floats(device), device.type == "cpu" and has_int8()
+    floats, can_round = _native_floats(device), device.type == "cpu" and has_int8() and find_spec("openvino")
     quickest = "int8" if can_round and (floats == "fp32" or prefers_int8) else floats
     precision = precision or os.environ.get("FEWSHOT_PRECISION") or quickest
     if precision not in ("int8", *_DTYPES):
         raise InputError(f"The precision is int8, bf16 or fp32, not {precision!r}.")
     if precision == "int8" and not can_round:
-        raise InputError(
-            "int8 needs an x86 processor with AVX2 as the device, and torch's kernels for it. Choose bf16 or fp32."
-        )
+        raise InputError("int8 needs an x86 processor with AVX2 as the device, and OpenVINO. Choose bf16 or fp32.")
     return precision
 
 
