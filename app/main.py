@@ -7,10 +7,11 @@ import streamlit as st
 
 from common import bar, sidebar, text, uploads
 from fewshot.errors import FewshotError
-from fewshot.runtime.collector import collect_less_often
+from fewshot.runtime.memory import collect_less_often, share_heaps
 
 st.set_page_config("Fewshot Explorer", ":material/image_search:", layout="wide", initial_sidebar_state=264)
 collect_less_often()
+share_heaps()
 warnings.filterwarnings("ignore", module="PIL")  # users can do nothing about a camera's odd metadata
 
 page = st.navigation(

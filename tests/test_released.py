@@ -43,7 +43,10 @@ def test_classifiers_give_the_same_scores(file):
     assert scores == pytest.approx(np.array([[19.7788, 19.8479], [19.7046, 19.9796]]), abs=2e-3)
 
 
-def test_a_stopped_job_goes_on(capsys):
+@pytest.mark.parametrize("release", ["0.1.0", "0.4.0"])
+def test_a_stopped_job_goes_on(release, tmp_path, monkeypatch, capsys):
+    shutil.unpack_archive(Path(__file__).with_name("released") / f"{release}.zip", folder := tmp_path / release)
+    monkeypatch.setenv("FEWSHOT_HOME", str(folder / "home"))
     (job,) = list_jobs()
     assert (job.state, job.settings.recipe) == ("stopped", "finetune")
     job.folder.save_settings(replace(job.settings, out=str(Path("out.safetensors").absolute())))

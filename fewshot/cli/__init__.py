@@ -11,7 +11,7 @@ from fewshot.cli import app, classify, evaluate, export, jobs, objects, serve, t
 from fewshot.cli.console import complain
 from fewshot.encoders.registry import OFFLINE_ENCODER
 from fewshot.errors import DownloadError, FewshotError
-from fewshot.runtime.collector import collect_less_often
+from fewshot.runtime.memory import collect_less_often
 
 cli = typer.Typer(
     help="Classify images from one example per class, and see why.",

@@ -19,9 +19,9 @@ from fewshot.photos.thumbnails import reduced
 from fewshot.progress import Progress
 from fewshot.runtime.compiled import Compiled
 from fewshot.runtime.devices import device_lock, image_layout, memory_guard, pick_device
-from fewshot.runtime.kernels import keep_freed_memory
 from fewshot.runtime.lanes import in_lanes, lane_count, survive_forks
 from fewshot.runtime.levels import LEVELS_VERSION
+from fewshot.runtime.memory import keep_freed_memory
 from fewshot.runtime.precision import pick_dtype, pick_precision
 from fewshot.storage.cache import FEATURES, cache_key
 from fewshot.storage.records import reading

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from functools import cache
 from typing import Literal
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -50,15 +49,6 @@ def _has_fused_linear(dtype: torch.dtype) -> bool:
 
 def _fused_linear(x: Tensor, weight: Tensor, bias: Tensor | None, gelu: Gelu) -> Tensor:
     return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "gelu" if gelu else "none", [], gelu or "none")
-
-
-def keep_freed_memory() -> None:
-    """Spare each batch thousands of page faults.
-
-    glibc hands freed memory back to the system above twice the largest block that it has seen freed, up to
-    32 MB. Freeing one such block, never touched, lets a batch's activations be reused. Elsewhere it does nothing.
-    """
-    np.empty(31 * 2**20, np.uint8)
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, gelu: Gelu = None) -> Tensor:
