@@ -20,7 +20,6 @@ from typing import Any
 
 import numpy as np
 import onnxruntime
-import openvino
 import pillow_heif
 import timm
 import torch
@@ -49,6 +48,7 @@ from fewshot.encoders.loading import load_encoder
 from fewshot.encoders.registry import DEFAULT_ENCODER, QUICK_ENCODER
 from fewshot.evaluation.drawing import draw_episodes
 from fewshot.photos.decoding import load_image
+from fewshot.runtime.graph import openvino
 from fewshot.runtime.kernels import has_bf16
 
 IS_HELD = "ONEDNN_MAX_CPU_ISA" in os.environ

@@ -1,6 +1,7 @@
 """int8 and the compiled runtime: close to floats, the same whatever else is computed, and silent."""
 
 import os
+import re
 import subprocess
 import sys
 from functools import partial
@@ -113,3 +114,8 @@ def test_on_plain_avx2_nothing_overflows_and_nothing_reports_home(tmp_path):
     output = subprocess.check_output([sys.executable, "-c", ON_ITS_OWN], env=os.environ | held, cwd=ROOT, text=True)
     assert output == "int8 True\n[]\n"
     assert not (tmp_path / "intel").exists()
+
+
+def test_no_benchmark_or_page_imports_openvino_past_the_guard():
+    files = [path for folder in ("app", "benchmarks") for path in (ROOT / folder).rglob("*.py")]
+    assert [path.name for path in files if re.search(r"^\s*(import|from) openvino", path.read_text(), re.M)] == []
