@@ -7,8 +7,9 @@ import fewshot
 from fewshot.classifier.live import Recording
 from fewshot.photos.decoding import load_image
 from fewshot.photos.sources import as_photo
+from fewshot.pile.pile import Pile
 from fewshot.pile.spot_check import SpotCheck
-from helpers import EXAMPLES, QUERIES, THINGS, labels_of, run_cli, saved
+from helpers import EXAMPLES, QUERIES, THINGS, labels_of, noise, run_cli, saved
 
 
 def test_a_few_answers_sort_a_pile_and_copies_are_asked_about_once(default):
@@ -56,3 +57,12 @@ def test_a_recording_keeps_only_frames_that_differ(dino):
     for data in (*(saved(frame, "JPEG", quality=quality) for quality in (80, 85, 90)), QUERIES[0].read_bytes()):
         recording.offer(as_photo(data))
     assert len(recording.frames) == 2
+
+
+def test_progress_is_told_while_the_photos_are_encoded(small, monkeypatch):
+    events, run = [], small.run
+    monkeypatch.setattr(small, "run", lambda *given: events.append(None) or run(*given))
+    Pile([noise(seed) for seed in range(7000, 7080)], small, lambda *amounts: events.append(amounts))
+    told = [one for one in events if one]
+    assert None in events[events.index(told[0]) :]
+    assert told == sorted(told) and told[-1] == (80, 80)

@@ -35,6 +35,11 @@ _SAMPLE = 256  # photos, about, whose sets are held at once
 _NEW = 0.3  # the gain in coverage, against the first question's, above which the pile is still being explored
 
 
+def _part_of(progress: Progress | None, total: int, at_least: int = 0) -> Progress | None:
+    """Two passes over the photos as one count, which never goes back."""
+    return progress and (lambda done, _: progress(max(done, at_least), total))
+
+
 class Pile:
     """Photos with no labels yet. `suggest` says which to ask about, `label` takes an answer, and `labels` sorts all.
 
@@ -57,9 +62,9 @@ class Pile:
         self._examples: list[tuple[Photo, Any]] = []  # from outside the pile
         # The photos themselves stand in for the classes, so that the space stays the same whatever is answered.
         step, size = max(len(self) // _SAMPLE, 1), len(self)
-        sample = self.encoder.encode(self.photos[::step])
+        sample = self.encoder.encode(self.photos[::step], _part_of(progress, size))
         self._matcher = Matcher(sample if size else torch.zeros(1, *sample.shape[1:]), self.encoder.rule)
-        self._plain, self._meanings, wholes = self._read(progress)
+        self._plain, self._meanings, wholes = self._read(_part_of(progress, size, len(sample)))
         count = min(_NEIGHBOURS, size - 1)
         self._cosines, self._neighbours = (
             nearest(self._plain, count) if count > 0 else (torch.zeros(size, 0), torch.zeros(size, 0).long())
