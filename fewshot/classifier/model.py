@@ -279,11 +279,8 @@ class Model:
             learnt = learnt._replace(names=self._name_vectors(learnt))
             sizes = learnt.examples, self.targets_, len(self.classes_)
             self.judge_ = ClassJudge(self.method_, *sizes, self.learning, learnt.names, learnt.strangers)
-        self._learnt, self.calibrated_, self._shortcuts = (
-            learnt,
-            self.judge_.is_calibrated,
-            dict[float, Shortcut | None](),
-        )
+        self._learnt, self.calibrated_ = learnt, self.judge_.is_calibrated
+        self._shortcuts: dict[float, Shortcut | None] = {}
         return self
 
     def _name_vectors(self, learnt: saved.Learnt) -> Tensor | None:

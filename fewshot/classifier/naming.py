@@ -14,7 +14,7 @@ NAME_ALONE = 6.0  # the weight of a class that has no example
 LOGITS = 100.0  # per unit of cosine, where no class has one
 TYPICAL, SPREAD = 0.095, 0.02  # the cosine that most members reach with their name, and its deviation
 
-_CENTRING = 0.7  # the share of a name's mean over the examples that is taken off it
+CENTRING = 0.7  # the share of a name's mean over the examples that is taken off it
 _SHRINK, _PRIOR, _MOST = 0.8, 3e-4, 25.0
 _BY_CHANCE = 1.3  # deviations that the right pairing of names and classes must stand above a random one
 _CLEAR = 0.03  # or the lead of the right names, which is all that two classes can show
@@ -35,7 +35,7 @@ class Naming:
         means = (targets.T @ cosines)[filled] / sizes[filled, None]  # [classes with examples, names]
         own = torch.eye(classes, dtype=torch.bool)[filled]
         usual = means.sum(0) / classes * (len(means) > 1)
-        self._offset, self.weights = _CENTRING * usual, torch.ones(classes)
+        self._offset, self.weights = CENTRING * usual, torch.ones(classes)
         self.own_cosine = self.lead = 0.0
         if len(means) and classes > 1:
             leads = _centred(means - usual)

@@ -15,6 +15,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fewshot.classifier.classes import ClassJudge
+from fewshot.classifier.naming import CENTRING
 from fewshot.classifier.precomputed import Precomputed
 from fewshot.classifier.verdicts import Verdicts
 from fewshot.encoders.checkpoint import unpack
@@ -31,7 +32,6 @@ KIND, VERSION = "shortcut", 1
 _SURE = 0.98
 _MEMBER = 1.1  # deviations above the line of "none of these"
 _NAME_LEAD = 0.01  # of the guess's cosine with the class's name, over every other name
-_CENTRING = 0.7
 
 
 class Guess(NamedTuple):
@@ -80,7 +80,7 @@ class Shortcut:
         )
         self._shift = judge.cutoff(DEFAULT_KEEP) - self._judge.cutoff(DEFAULT_KEEP)
         self._line = judge.cutoff(min(keep, DEFAULT_KEEP)) + _MEMBER
-        self._usual = _CENTRING * self._guessed(examples).mean(0)
+        self._usual = CENTRING * self._guessed(examples).mean(0)
 
     def settles(self, sets: Tensor) -> Tensor:
         return self._first_verdicts(sets)[1]

@@ -15,13 +15,10 @@ from fewshot.encoders.transformer import Affine, Block, Frozen, squares
 from fewshot.runtime.kernels import attend
 
 PATCH = 14
-Steer = Callable[
-    [int, Tensor, Tensor], Tensor
-]  # from a block's index, the window tokens and their queries, new queries
 DETAIL_BLOCKS = (7, 8)  # their patch tokens keep the strokes and textures that the last block sums away
-
-
 _HIDDEN = -1e4  # as a logit
+
+Steer = Callable[[int, Tensor, Tensor], Tensor]  # new queries, from a block's index, the tokens and their queries
 
 
 class Patches(NamedTuple):
