@@ -19,7 +19,8 @@ from fewshot import Classifier, InputError, load_encoder, load_image
 from fewshot.classifier import saved as classifier_file
 from fewshot.classifier.answers import Answer
 from fewshot.classifier.onnx_export import SNIPPET, to_onnx
-from fewshot.classifier.report import Outcome, sorted_zip
+from fewshot.classifier.outcomes import Outcome
+from fewshot.classifier.report import sorted_zip
 from fewshot.encoders.checkpoint import Checkpoint
 from fewshot.encoders.encoder import Encoder
 from fewshot.encoders.registry import trained_encoders, trained_folder

@@ -13,7 +13,7 @@ import streamlit as st
 
 from common import components, encoders, fitted, state, text
 from common.text import count
-from fewshot.classifier.answers import NONE_OF_THESE
+from fewshot.data.names import NONE_OF_THESE
 from fewshot.errors import InputError
 from fewshot.photos.sources import as_photo
 from fewshot.tasks.task import Task

@@ -7,8 +7,9 @@ import streamlit as st
 from classify import classes, sections, why
 from common import fitted, links, pictures, state, teaching, text
 from common.text import percent, plain
-from fewshot.classifier.answers import NONE_OF_THESE, Answer
-from fewshot.classifier.report import Outcome
+from fewshot.classifier.answers import Answer
+from fewshot.classifier.outcomes import Outcome
+from fewshot.data.names import NONE_OF_THESE
 from fewshot.errors import FewshotError
 from fewshot.photos.decoding import to_bytes
 from fewshot.tasks.task import Item, Task

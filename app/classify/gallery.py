@@ -13,8 +13,9 @@ from classify.sections import Board, Section, hold_still
 from common import components, fitted, pictures, state, teaching, text
 from common.photo_choice import photo_id
 from common.text import count, percent
-from fewshot.classifier.answers import NONE_OF_THESE, Answer, tally
-from fewshot.classifier.report import UNSORTED, Outcome
+from fewshot.classifier.answers import Answer, tally
+from fewshot.classifier.outcomes import Outcome
+from fewshot.data.names import NONE_OF_THESE, UNSORTED
 from fewshot.photos.decoding import load_image
 from fewshot.photos.thumbnails import problems
 from fewshot.pile.spot_check import spot_check

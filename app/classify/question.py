@@ -10,7 +10,8 @@ import streamlit as st
 from common import components, fitted, pictures, state, teaching, text
 from common.photo_choice import photo_id
 from common.text import count
-from fewshot.classifier.answers import NONE_OF_THESE, Answer
+from fewshot.classifier.answers import Answer
+from fewshot.data.names import NONE_OF_THESE
 from fewshot.pile.spot_check import SpotCheck, next_to_check, spot_check
 from fewshot.tasks import store as task_store
 from fewshot.tasks.task import Item, Task

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 import streamlit as st
 
 from common import state
-from fewshot.classifier.answers import NONE_OF_THESE, Answer
-from fewshot.classifier.report import Outcome
+from fewshot.classifier.answers import Answer
+from fewshot.classifier.outcomes import Outcome
+from fewshot.data.names import NONE_OF_THESE
 
 if TYPE_CHECKING:
     from fewshot.pile.pile import Pile

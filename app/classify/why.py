@@ -9,7 +9,8 @@ from streamlit.delta_generator import DeltaGenerator
 from classify import sections
 from common import charts, fitted, scenes, state
 from common.text import chart_text, percent, plain
-from fewshot.classifier.answers import NONE_OF_THESE, Answer
+from fewshot.classifier.answers import Answer
+from fewshot.data.names import NONE_OF_THESE
 from fewshot.matching.names import DEFAULT_METRIC, METRICS, SET_METRICS
 from fewshot.tasks.task import Item
 

@@ -6,7 +6,7 @@ import streamlit as st
 
 from common import encoders, state, work
 from fewshot.classifier.answers import Answer
-from fewshot.classifier.report import Outcome, task_outcomes
+from fewshot.classifier.outcomes import Outcome, task_outcomes
 from fewshot.errors import InputError
 from fewshot.progress import counted
 

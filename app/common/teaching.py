@@ -6,7 +6,7 @@ import streamlit as st
 
 from common import state, text
 from common.text import count
-from fewshot.classifier.answers import NONE_OF_THESE
+from fewshot.data.names import NONE_OF_THESE
 from fewshot.tasks.task import Item, Task
 
 

@@ -7,7 +7,7 @@ import plotly.graph_objects as go
 
 from common import charts
 from common.text import chart_text
-from fewshot.classifier.answers import NONE_OF_THESE
+from fewshot.data.names import NONE_OF_THESE
 from fewshot.explain.points import EXAMPLE, MISTAKE, QUERY, Point
 
 _SHAPES = {QUERY: ("circle", 1.0), MISTAKE: ("x", 1.3), EXAMPLE: ("diamond", 1.5)}  # in drawing order

@@ -7,7 +7,7 @@ import streamlit as st
 
 from common import data_picker, encoders, fitted, links, pictures, scenes, state, teaching, work
 from common.text import count, plain
-from fewshot.classifier.answers import NONE_OF_THESE
+from fewshot.data.names import NONE_OF_THESE
 from fewshot.explain import MAX_POINTS
 from fewshot.matching.names import DEFAULT_METRIC, SET_METRICS
 from fewshot.tasks.task import Task

@@ -7,7 +7,7 @@ import streamlit as st
 from common import fitted, photo_choice, state, work
 from common.text import plain
 from fewshot.classifier.answers import Answer
-from fewshot.classifier.report import Outcome
+from fewshot.classifier.outcomes import Outcome
 from fewshot.explain.techniques import SIGNED, TECHNIQUES
 from fewshot.matching.names import DEFAULT_METRIC, SET_METRICS
 from fewshot.tasks.task import Item

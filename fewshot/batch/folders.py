@@ -4,7 +4,8 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from fewshot.classifier.report import ClassFolders, Outcome
+from fewshot.classifier.class_folders import ClassFolders
+from fewshot.classifier.outcomes import Outcome
 from fewshot.errors import InputError
 from fewshot.photos.decoding import file_bytes
 from fewshot.photos.sources import content_digest

@@ -12,7 +12,8 @@ from fewshot.batch.folders import SortedFolder
 from fewshot.batch.results import Results
 from fewshot.classifier.answers import Answer
 from fewshot.classifier.model import Model
-from fewshot.classifier.report import COLUMNS, Outcome, answer_record, csv_row
+from fewshot.classifier.outcomes import Outcome
+from fewshot.classifier.report import COLUMNS, answer_record, csv_row
 from fewshot.errors import InputError
 from fewshot.photos.sources import Photo
 from fewshot.progress import Progress, counted

@@ -4,9 +4,8 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from fewshot.data.names import NONE_OF_THESE
 from fewshot.errors import InputError
-
-NONE_OF_THESE = "None of these"
 
 
 @dataclass(frozen=True)

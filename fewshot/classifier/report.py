@@ -1,60 +1,23 @@
 """Answers as rows of a table, and as folders of photos. Loads no torch."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from fewshot.classifier.answers import NONE_OF_THESE, Answer
+from fewshot.classifier.answers import Answer
+from fewshot.classifier.class_folders import ClassFolders
+from fewshot.classifier.outcomes import Outcome
+from fewshot.data.names import ANSWERS_TABLE
 from fewshot.errors import InputError
 from fewshot.photos.decoding import file_bytes
-from fewshot.photos.sources import Photo
-from fewshot.storage.archives import FreeNames, zip_bytes
+from fewshot.storage.archives import zip_bytes
 from fewshot.storage.tables import csv_bytes
-from fewshot.tasks.task import Task
 
 COLUMNS = (
     *("file", "label", "confidence", "known", "runner_up", "runner_up_confidence", "closest_example"),
     *("answer", "labelled_by", "score"),
 )
 MODEL, PERSON = "model", "person"
-UNSORTED, TABLE = "Not classified", "answers.csv"
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """A photo's answer, or why it has none, and what a person has said of it."""
-
-    photo: Photo
-    answer: Answer | InputError | None  # None while there is nothing to classify by
-    taught: str | None = None  # the class that a person gave it
-    refused: bool = False  # a person said that it is of no class
-
-    @property
-    def by_person(self) -> bool:
-        return self.refused or self.taught is not None
-
-    @property
-    def label(self) -> Any:
-        """Its class, or None."""
-        if self.by_person or not isinstance(self.answer, Answer):
-            return self.taught
-        return self.answer.label if self.answer.known else None
-
-    @property
-    def shown(self) -> Any:
-        if self.label is not None:
-            return self.label
-        return NONE_OF_THESE if self.refused or isinstance(self.answer, Answer) else UNSORTED
-
-
-def task_outcomes(task: Task, answers: Iterable[Answer | InputError | None]) -> list[Outcome]:
-    """One for each of the task's queries: a person's word goes before the model's."""
-    taught, refused = task.taught(), {item.photo.key for item in task.strangers}
-    taught = {item.photo.key: item.label for item in task.queries if item.vouched and item.label} | taught
-    refused |= {item.photo.key for item in task.queries if item.vouched and item.label is None}
-    pairs = zip(task.queries, answers, strict=True)
-    return [Outcome(item.photo, one, taught.get(item.photo.key), item.photo.key in refused) for item, one in pairs]
 
 
 def answer_record(answer: Answer, example_names: Sequence[str]) -> dict[str, Any]:
@@ -80,22 +43,6 @@ def csv_row(record: Mapping[str, Any]) -> list[object]:
     return list({**record, **fixed}.values())
 
 
-class ClassFolders:
-    """A folder for each class and for the rest, and in it a name for each photo, all safe on every system."""
-
-    def __init__(self) -> None:
-        self._names = FreeNames()
-        self._folders = {(False, name): self._names.claim(name) for name in (NONE_OF_THESE, UNSORTED, TABLE)}
-
-    def folder(self, outcome: Outcome) -> str:
-        if (key := (outcome.label is not None, outcome.shown)) not in self._folders:
-            self._folders[key] = self._names.claim(str(outcome.shown))
-        return self._folders[key]
-
-    def place(self, outcome: Outcome) -> str:
-        return self._names.claim(outcome.photo.short_name, f"{self.folder(outcome)}/")
-
-
 def sorted_zip(outcomes: Sequence[Outcome], example_names: Sequence[str]) -> bytes:
     """The untouched photos in a folder per label, and a table that says who labelled each and where it is."""
     folders, files, rows = ClassFolders(), [], []
@@ -104,4 +51,4 @@ def sorted_zip(outcomes: Sequence[Outcome], example_names: Sequence[str]) -> byt
         if not isinstance(outcome.answer, InputError):
             record["file"] = folders.place(outcome)
             files.append((record["file"], partial(file_bytes, outcome.photo)))
-    return zip_bytes([*files, (TABLE, partial(csv_bytes, COLUMNS, map(csv_row, rows)))])
+    return zip_bytes([*files, (ANSWERS_TABLE, partial(csv_bytes, COLUMNS, map(csv_row, rows)))])

@@ -7,6 +7,14 @@ from collections.abc import Iterable
 
 Place = tuple[str, ...]  # the folders and the file, inside what the user gave
 
+# What the pages and every export call a photo of no class, a photo with no answer, and the table of answers.
+NONE_OF_THESE, UNSORTED, ANSWERS_TABLE = "None of these", "Not classified", "answers.csv"
+
+
+def means_none(label: str) -> bool:
+    """Whether a typed or stored label is "none of these", which is an answer and never a class."""
+    return clean_label(label).casefold() == NONE_OF_THESE.casefold()
+
 
 def clean_label(text: str) -> str:
     """One spelling for names that look alike: macOS stores accents apart from their letters."""

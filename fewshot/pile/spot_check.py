@@ -8,7 +8,7 @@ from typing import NamedTuple
 from scipy.special import betaincinv
 
 from fewshot.classifier.answers import Answer
-from fewshot.classifier.report import Outcome
+from fewshot.classifier.outcomes import Outcome
 from fewshot.tasks.task import Task
 
 
