@@ -12,7 +12,7 @@ from fewshot.explain import MAX_POINTS, points
 from fewshot.explain.points import as_task, spread, task_points
 from fewshot.explain.projection import LAYOUTS, layout
 from fewshot.photos.sources import as_photo
-from fewshot.tasks.task import Item
+from fewshot.tasks.annotations import Item
 from helpers import EXAMPLES, QUERIES, labels_of
 from map import figure as map_figure
 
@@ -64,7 +64,7 @@ def test_a_sample_keeps_every_class(labels, most):
 
 
 def test_images_lie_at_the_metrics_distance_with_their_roles(small, task):
-    task.queries += [Item(as_photo(EXAMPLES[0].read_bytes() + b"\0", "misfiled"), "fish"), Item(as_photo(b"no", "bad"))]
+    task.add_queries([as_photo(EXAMPLES[0].read_bytes() + b"\0", "misfiled"), as_photo(b"no", "bad")], ["fish", None])
     found = task_points(fewshot.Classifier.from_task(task, small, metric="match-sum"), task)
     first, second = small.encode(EXAMPLES[:2])
     assert float(found.distances[0, 1]) == pytest.approx(
@@ -84,7 +84,7 @@ def test_mapper_points_stay_within_the_limit(small, task):
 
 
 def test_a_simplexs_padding_is_not_drawn(dino, task):
-    task.queries = []
+    task.remove_photos(task.queries)
     model = fewshot.Classifier.from_task(task, dino, metric="simplex", simplex={"crops": 6})
     found = task_points(model, task, vectors=True)
     assert len(found.points) == sum(len(vertices[-3:].unique(dim=0)) for vertices in model.examples_)
@@ -92,7 +92,7 @@ def test_a_simplexs_padding_is_not_drawn(dino, task):
 
 @pytest.mark.parametrize("dims", [2, 3])
 def test_the_figure_holds_5000_points_and_names_stay_text(dims):
-    many = [points.Point(Item(as_photo(b"", "<b>"), f"<i>{n % 99}"), "Query", "") for n in range(MAX_POINTS)]
+    many = [points.Point(Item("", "", as_photo(b"", "<b>"), f"<i>{n % 99}"), "Query", "") for n in range(MAX_POINTS)]
     figure = map_figure.draw(many, cloud(MAX_POINTS)[:, :dims].numpy(), [], False)
     assert sorted(index for trace in figure.data for index in trace.customdata or ()) == list(range(MAX_POINTS))
     assert figure.data[0].hovertext[0] == "&lt;b&gt;<br>Query: &lt;i&gt;0"

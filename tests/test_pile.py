@@ -43,6 +43,25 @@ def test_the_spot_checks_interval_covers_the_truth(checked, truth):
     )
 
 
+def test_a_pile_keeps_its_answers_and_names_in_its_task(default):
+    pile = Pile(QUERIES[:6], default, descriptions={"SKU-7": "a bird"})
+    pile.add_names("cat")
+    assert (pile.task.classes, pile.labels()[0]) == (["SKU-7", "cat"], "SKU-7")
+    pile.label(0, "slip")
+    pile.label(0, "cat")
+    pile.label(1, None)
+    assert (pile.task.classes, dict(pile.given)) == (["SKU-7", "cat"], {0: "cat", 1: None})
+    pile.task.remove_class("cat")
+    assert dict(pile.given) == {1: None}
+
+
+def test_a_pile_takes_numbers_as_labels_and_can_do_without_refine(small):
+    pile = Pile(EXAMPLES[:3], small, refine=False)
+    for index in range(2):
+        pile.label(index, index)
+    assert pile.labels()[:2] == [0, 1] and not pile.classifier().refine
+
+
 def test_sorting_into_folders_never_moves_or_overwrites(tmp_path):
     (tmp_path / "out/bird").mkdir(parents=True)
     (tmp_path / "out/bird" / EXAMPLES[0].name).write_bytes(b"mine")

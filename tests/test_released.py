@@ -63,10 +63,50 @@ def test_later_releases(release, tmp_path, monkeypatch):
     with task_store.edit(listing.id) as stored:
         assert to_record(stored) == to_record(packed)
         stored.title = "Changed"
-    assert task_store.load(listing.id).items() and not any(problems([item.photo for item in stored.items()]))
+    assert len(stored.photos) == 5 and not any(problems([held.whole for held in stored.photos.values()]))
     queries = [item.photo for item in packed.queries]
     first, second = (
         fewshot.Classifier.load(folder / name).logits(queries) for name in ("saved.classifier", "task.fewshot")
     )
     assert first == pytest.approx(second, abs=2e-3)
     assert fewshot.Classifier.load(folder / "saved.classifier").shortcut == (release == "0.4.0")
+
+
+def said(task):
+    """Each photo of the pile by name: its label, what that is used for, and its box."""
+    return {item.photo.name: (item.label, item.said and item.said.use, item.photo.box) for item in task.queries}
+
+
+def test_all_that_was_said_in_version_2_opens_and_its_history_still_works(tmp_path, monkeypatch):
+    shutil.unpack_archive(Path(__file__).with_name("released") / "0.4.0-history.zip", folder := tmp_path / "worked")
+    monkeypatch.setenv("FEWSHOT_HOME", str(folder / "home"))
+    (listing,) = task_store.list_tasks()
+    expected = {
+        "taught": ("c", "teaches", None),
+        "refused": (None, "teaches", None),
+        "checked": ("a", "checks", None),
+        "checked-none": (None, "checks", None),
+        "boxed": (None, None, (0, 0, 0.5, 0.5)),
+        "folder": ("2024", None, None),
+    }
+    for task in (listing.task, task_file.read(folder / "task.fewshot")[0]):
+        assert said(task) == expected
+        assert [(item.label, item.photo.box, item.said.is_reviewed) for item in task.examples] == [
+            ("a", None, True),
+            ("b", (0, 0, 0.5, 1), False),
+            ("b", (0.5, 0, 1, 1), False),
+            ("c", None, False),
+        ]
+
+    history = listing.task.history
+    with task_store.edit(listing.id) as task:
+        task.title = "Changed since"
+    task_store.undo(listing.id, *history.version)
+    first = task_store.load(listing.id)
+    assert said(first) == dict.fromkeys([*expected, "removed"], (None, None, None)) | {"folder": ("2024", None, None)}
+    assert (first.title, first.classes) == ("Changed since", ["a", "b"])
+    for step in (*history.past, *history.future):
+        task_store.redo(listing.id, step.id)
+    last = task_store.load(listing.id)
+    assert said(last) == expected | {"undone": (None, None, None)}
+    assert not any(problems([item.photo for item in (*first.queries, *last.queries)]))

@@ -17,7 +17,6 @@ from fewshot.tasks import store as task_store
 from fewshot.tasks.record import to_record
 from fewshot.tasks.samples import sample_task
 from fewshot.tasks.settings import TaskSettings
-from fewshot.tasks.task import Task
 from helpers import EXAMPLES, ROOT, Server, noise, saved, upload
 from pages import tile
 
@@ -67,7 +66,8 @@ def test_a_damaged_checkpoint_or_photo_is_named_on_every_page(page, server, monk
         expect(page.get_by_text("the file is damaged").first).to_be_visible()
     (trained_folder() / "torn.safetensors").unlink()
 
-    task = Task("One photo is lost", task.classes, task.examples)
+    task = sample_task()
+    task.remove_photos(task.queries)
     task.add_queries([as_photo(saved(noise(seed)), f"{seed}.png") for seed in range(900, 904)])
     task = task_store.create(task)
     next(server.home.glob(f"tasks/{task.id}/images/{task.queries[0].photo.digest}")).unlink()

@@ -1,14 +1,14 @@
 import threading
-from contextlib import suppress
 
 import pytest
-from hypothesis import given, strategies
 
 from fewshot import InputError
+from fewshot.classifier.model import Model
 from fewshot.errors import StorageError
-from fewshot.photos.sources import as_photo
+from fewshot.photos.sources import WHOLE, as_photo, crop
 from fewshot.tasks import store as task_store
 from fewshot.tasks.record import to_record
+from fewshot.tasks.samples import sample_task
 from fewshot.tasks.settings import TaskSettings
 from fewshot.tasks.task import Task
 from helpers import noise, saved
@@ -24,7 +24,7 @@ def test_a_stored_task_opens_whole_and_names_are_not_paths(home):
     task.add_queries([photo(2), photo(2, "copy.png"), photo(2)])
     task.choose_object(task.examples[1], (0.1, 0.2, 0.6, 0.9))
     again = task_store.load(task_store.create(task).id)
-    assert task_store.to_record(again) == task_store.to_record(task)
+    assert to_record(again) == to_record(task)
     assert [item.photo.read() for item in again.queries] == [photo(2).read()] * 2
     assert again.examples[1].photo.box == (0.1, 0.2, 0.6, 0.9)
     assert {len(path.name) for path in home.parent.rglob("*") if path.is_file()} == {64, len("task.json"), len(".lock")}
@@ -46,8 +46,8 @@ def test_renaming_merges_and_removing_frees_the_file(home):
     task_id = task_store.create(task).id
     with task_store.edit(task_id) as task:
         task.rename_class("a", "b")
-        task.remove(task.examples[2:], "examples")
-        task.rename(task.examples[0], "examples", "new name")
+        task.remove_examples(task.examples[2:])
+        task.rename_photo(task.examples[0], "new name")
     task = task_store.load(task_id)
     assert (task.classes, task.filled_classes()) == (["b", "c"], ["b"])
     assert [item.photo.name for item in task.examples_of("b")] == ["new name", "photo.png"]
@@ -89,7 +89,7 @@ def test_a_damaged_or_newer_task_hides_no_other(home):
     ids = [task_store.create(Task(title)).id for title in "abc"]
     files = [home / "tasks" / task_id / "task.json" for task_id in ids]
     files[0].write_text("{")
-    files[1].write_text(files[1].read_text().replace('"version": 2', '"version": 99'))
+    files[1].write_text(files[1].read_text().replace('"version": 3', '"version": 99'))
     for task_id, cause in zip(ids, ["damaged", "newer"], strict=False):
         with pytest.raises(InputError, match=cause):
             task_store.load(task_id)
@@ -105,38 +105,89 @@ def test_limits(monkeypatch):
         Task("t").add_examples([photo(0), photo(1)], "ab")
 
 
-CHANGES = [
-    lambda task: task.teach(task.queries[:2], "a", True),
-    lambda task: task.refuse(task.queries[1:]),
-    lambda task: task.rename_class("a", "b"),
-    lambda task: task.remove_class("b"),
-    lambda task: task.remove(task.queries[:1], "queries"),
-    lambda task: task.remove(task.examples, "examples"),
-    lambda task: task.add_examples([photo(9)], ["c"]),
-]
-
-
-@given(strategies.lists(strategies.sampled_from(CHANGES), max_size=6))
-def test_any_changes_can_be_undone_and_made_again(changes):
+def pile_task():
+    """Two added examples, and a pile of three whose first is the same image as one of those."""
     task = Task("t")
-    task.add_examples([photo(0), photo(1)], "ab")
-    task.add_queries([photo(0), photo(2), photo(3)])  # the first is an example too
-    task_id = task_store.create(task).id
-    states = [to_record(task)]
-    for change in changes:
-        with suppress(InputError), task_store.edit(task_id) as task:
-            change(task)
-        if (now := to_record(task_store.load(task_id))) != states[-1]:
-            states.append(now)
-    for way, side, expected in ((task_store.undo, "past", states[-2::-1]), (task_store.redo, "future", states[1:])):
-        for state in expected:
-            step = getattr(task_store.load(task_id).history, side)[-1].id
-            way(task_id, step)
-            with suppress(InputError):
-                way(task_id, step)  # a double click
-            task = task_store.load(task_id)
-            assert to_record(task) == state
-            assert all(item.photo.read() for item in task.items())
+    task.add_examples([photo(0, "example"), photo(1)], "ab")
+    task.add_queries([photo(0, "first"), photo(2, "second"), photo(3, "third")])
+    return task
+
+
+def test_undo_in_a_second_tab_takes_back_only_the_step_that_it_names():
+    task_id = task_store.create(pile_task()).id
+    with task_store.edit(task_id, "mine") as task:
+        task.teach(task.queries[1:2], "c", is_new=True)
+    (mine,) = task_store.load(task_id).history.version
+    with task_store.edit(task_id, "theirs") as task:
+        task.add_queries([photo(4, "theirs")])
+    task_store.undo(task_id, mine)
+    task = task_store.load(task_id)
+    assert (task.classes, task.queries[-1].photo.read()) == (["a", "b"], photo(4).read())
+
+    task_store.redo(task_id, mine)
+    with task_store.edit(task_id, "one more") as task:
+        task.teach(task.queries[2:3], "c")
+    with pytest.raises(InputError, match="has changed since “mine”, and “one more” builds on it"):
+        task_store.undo(task_id, mine)
+
+
+def test_an_edit_erases_no_upload_that_was_undone():
+    task_id = task_store.create(Task("t")).id
+    with task_store.edit(task_id) as task:
+        task.add_queries([photo(0)])
+    (upload,) = task_store.load(task_id).history.version
+    task_store.undo(task_id, upload)
+    with task_store.edit(task_id) as task:
+        task.title = "other"
+    task_store.redo(task_id, upload)
+    assert task_store.load(task_id).queries[0].photo.read() == photo(0).read()
+
+
+def test_undo_puts_photos_and_classes_back_in_their_places():
+    before = task_store.create(pile_task())
+    with task_store.edit(before.id) as task:
+        task.remove_photos(task.queries[::2])
+        task.rename_class("a", "z")
+    task_store.undo(before.id, *task_store.load(before.id).history.version)
+    assert to_record(task_store.load(before.id)) == to_record(before)
+
+
+def test_a_removed_photo_stops_teaching_and_an_added_example_stays():
+    task = pile_task()
+    task.teach(task.queries[:2], "a")
+    task.teach(task.queries[2:], None)
+    task.leave_to_model(task.queries[:1])
+    task.remove_photos(task.queries[1:])
+    assert [item.photo.name for item in task.examples] == ["example", "photo.png"]
+    assert not task.strangers and len(task.photos) == 3
+
+
+def test_a_box_reaches_the_example_and_two_on_one_file_stay_two():
+    task, left, right = pile_task(), (0, 0, 0.5, 1), (0.5, 0, 1, 1)
+    task.teach(task.queries[1:2], "b")
+    task.choose_object(task.queries[1], left)
+    assert [item.photo.box for item in task.examples_of("b")] == [None, left]
+    task.add_examples([crop(photo(5), left), crop(photo(5), right)], "cc")
+    task.rename_photo(task.examples[-1], "both")
+    task.choose_object(task.examples[-1], (0.6, 0, 1, 1))
+    assert [(item.photo.name, item.photo.box[0]) for item in task.examples_of("c")] == [("both", 0), ("both", 0.6)]
+
+
+def test_the_whole_photo_is_not_left_to_the_name(default):
+    task = sample_task("two-objects")
+    index = next(at for at, box in enumerate(Model.from_task(task, default).picked_boxes_) if box)
+    task.choose_object(task.examples[index], WHOLE)
+    assert Model.from_task(task, default).picked_boxes_[index] is None
+
+
+def test_none_of_these_is_never_made_a_class():
+    task = pile_task()
+    task.teach(task.queries[1:2], " none  of THESE", is_new=True)
+    task.add_examples([photo(7)], ["None of these"])
+    for change in (lambda: task.add_classes(["none of these"]), lambda: task.rename_class("a", "None of these")):
+        with pytest.raises(InputError, match="can't name a class"):
+            change()
+    assert (task.classes, len(task.strangers)) == (["a", "b"], 2)
 
 
 def test_a_stale_action_brings_no_renamed_class_back():

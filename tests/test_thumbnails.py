@@ -40,7 +40,7 @@ def test_a_stored_thumbnail_is_mended_and_goes_with_its_photo(home):
     file.write_bytes(good[:300])
     assert thumbnails.thumbnail(photo) == file.read_bytes() == good
     with task_store.edit(task.id) as task:
-        task.remove(task.queries, "queries")
+        task.remove_photos(task.queries)
     task_store.forget_history(task.id)
     thumbnails.thumbnail(photo)  # as a browser that still shows it would
     assert not file.exists()

@@ -135,7 +135,7 @@ def test_a_mislabelled_example_is_found(dino, metric):
     labels = ["flower", *labels_of(images[1:])]
     found = review(Classifier(dino, metric).fit(images, labels))
     assert found.checked == 12
-    assert review(Classifier(dino, metric).fit(images, labels), vouched={0}).suspects == []
+    assert review(Classifier(dino, metric).fit(images, labels), reviewed={0}).suspects == []
     assert [suspect[:2] for suspect in found.suspects] == [(0, "fish")]
 
 

@@ -18,21 +18,26 @@ from fewshot.errors import InputError
 from fewshot.photos.sources import as_photo
 from fewshot.tasks.task import Task
 
-_SHOWN_CLASSES = 12
-
 
 def show() -> None:
     st.caption("Hold a class's button while you show the camera that thing from a few sides.")
     st.session_state["camera_encoder"] = encoders.current()
     if len(fitted.usable_classes()) > 1:
         fitted.classifier(one_class=True)  # now, with its progress in sight
-    st.fragment(_live)()
+    st.fragment(_live)(_outside())
 
 
-def _live() -> None:
+def _outside() -> object:
+    """What the rest of the page shows. A frame redraws only the camera, so it has to ask for more when this changes."""
+    return state.line(), state.task().history, list(st.session_state.get("notes", ()))
+
+
+def _live(drawn: object) -> None:
     from fewshot.classifier.live import Steadied
 
-    if st.session_state.pop("camera_changed", False):
+    with text.noting():
+        state.reload()
+    if _outside() != drawn:
         st.rerun()
     task, shares, verdict = state.task(), {}, "Record two classes to see answers."
     if len(fitted.usable_classes()) > 1:
@@ -46,11 +51,9 @@ def _live() -> None:
     sizes, recording = Counter(item.label for item in task.examples), st.session_state.get("recording")
     if recording:
         sizes[recording.label] += len(recording.frames)
-    shown = set(sorted(task.classes, key=lambda label: shares.get(label, 0) >= 0.2)[-_SHOWN_CLASSES:])
     classes = [
         {"label": label, "share": shares.get(label, 0), "examples": count(sizes[label], "example")}
         for label in task.classes
-        if label in shown
     ]
     components.mount(Path(__file__).with_name("camera"), {"classes": classes, "verdict": verdict}, _act)
 
@@ -58,7 +61,6 @@ def _live() -> None:
 def _act(action: dict[str, Any]) -> None:
     if action["do"] == "class":
         state.apply(f"Added the class {action['label']}", Task.add_classes, [action["label"]])
-        st.session_state["camera_changed"] = True
         return
     name = f"camera {datetime.now():%H.%M.%S.%f}"[:-4] + ".jpg"
     frame = st.session_state["frame"] = replace(as_photo(base64.b64decode(action["jpeg"]), name), is_passing=True)
@@ -79,5 +81,4 @@ def finish_recording() -> None:
     if (recording := st.session_state.get("recording")) and (frames := recording.frames):
         what = f"Recorded {count(len(frames), 'example')} of {recording.label}"
         state.apply(what, Task.add_examples, frames, [recording.label] * len(frames))
-        st.session_state["camera_changed"] = True
     st.session_state.pop("recording", None)

@@ -6,10 +6,12 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from common import adding, fitted, links, pictures, scenes, state, text, uploads
+from common.mirror import mirror
 from common.text import count, plain
 from fewshot.data.name_lists import parse_names
-from fewshot.data.names import clean_label, near_twins, some
-from fewshot.tasks.task import Item, Role, Task
+from fewshot.data.names import NONE_OF_THESE, clean_label, near_twins, some
+from fewshot.tasks.annotations import Item
+from fewshot.tasks.task import Task
 
 Slots = dict[str, DeltaGenerator]
 
@@ -26,8 +28,9 @@ def show() -> Slots:
     st.text_input(
         "Type class names",
         placeholder="hat, shirt, shoes",
-        key="typed_names",
+        key=state.scoped("typed_names"),
         on_change=_add_names,
+        args=(state.scoped("typed_names"),),
         help=about,
         persist_state="session",
     )
@@ -50,7 +53,11 @@ def annotate(slots: Slots) -> None:
     task = state.task()
     model, usable = fitted.classifier(one_class=True) if fitted.can_classify() else None, fitted.usable_classes()
     named, given = model.names_used_ if model else [], task.given_examples()
-    picked = {item.id for item, box in zip(task.examples, model.picked_boxes_, strict=True) if box} if model else set()
+    picked = (
+        {item.photo.key for item, box in zip(task.examples, model.picked_boxes_, strict=True) if box}
+        if model
+        else set()
+    )
     for label, slot in slots.items():
         with slot.container(gap=None):
             if label not in usable:
@@ -58,24 +65,33 @@ def annotate(slots: Slots) -> None:
             elif label in named and task.examples_of(label):
                 st.caption(":green[Its name counts too]")
             items = [item for item in given if item.label == label][-_FLAGGED:]
-            if found := [item for item in items if item.id in picked] or scenes.ambiguous(items * (len(usable) > 1)):
-                words = "The name picked an object" if found[0].id in picked else "Several objects?"
+            if found := [item for item in items if item.photo.key in picked] or scenes.ambiguous(
+                items * (len(usable) > 1)
+            ):
+                words = "The name picked an object" if found[0].photo.key in picked else "Several objects?"
                 about = f"{plain(found[0].photo.name)} seems to show several things. See which one counts."
                 if st.button(
                     f":orange[:small[{words}]]", key=f"flag_{found[0].id}", type="tertiary", size="small", help=about
                 ):
-                    links.to_objects(found[0].photo)
+                    links.to_objects(found[0])
 
 
-def _add_names() -> None:
-    if names := parse_names(st.session_state["typed_names"]):
-        with text.noting(), state.editing(f"Added {some(names, 3)}") as task:
-            task.add_classes(names)
-            for name, description in names.items():
-                if description != name:
-                    task.describe(name, description)
-        text.note(*near_twins(state.task().classes))
-    st.session_state["typed_names"] = ""
+def _add_names(key: str) -> None:
+    """A list that can't be read stays in the box, to be put right."""
+
+    def what(before: Task, after: Task) -> str:
+        added = after.classes[len(before.classes) :]
+        return f"Added {some(added, 3)}" if added else f"Described {some(names, 3)}"
+
+    with text.noting():
+        if names := parse_names(st.session_state[key]):
+            with state.editing(what) as task:
+                task.add_classes(names)
+                for name, description in names.items():
+                    if description != name:
+                        task.describe(name, description)
+            text.note(*near_twins(state.task().classes))
+        st.session_state[key] = ""
 
 
 def _target(task: Task, needs_one: bool) -> str | None:
@@ -87,20 +103,17 @@ def _target(task: Task, needs_one: bool) -> str | None:
         label = None
     targets[state.line()] = label, label in task.classes
 
-    def choose() -> None:
-        chosen = st.session_state["example_target"]
+    def choose(chosen: str | None) -> None:
         targets[state.line()] = None if chosen in (None, _BY_NAME) else clean_label(chosen), False
 
     choices = list(dict.fromkeys([*[_BY_NAME] * (not needs_one), *task.classes, *filter(None, [label])]))
-    st.session_state["example_target"] = label or (None if needs_one else _BY_NAME)
     about = "Each file becomes a class named after it, and so does each folder. Or choose a class, or type a new one."
     st.selectbox(
         "Add to",
         choices,
         None,
         accept_new_options=True,
-        key="example_target",
-        on_change=choose,
+        **mirror("example_target", label or (None if needs_one else _BY_NAME), choose),
         help=about,
         placeholder="Choose or type a class",
     )
@@ -114,7 +127,7 @@ def _class_list(task: Task) -> Slots:
             "Search the classes",
             placeholder=f"Search {len(labels):,} classes",
             label_visibility="collapsed",
-            key="class_search",
+            key=state.scoped("class_search"),
             persist_state="session",
         )
         labels = [label for label in labels if wanted.strip().casefold() in label.casefold()]
@@ -130,6 +143,12 @@ def _class_list(task: Task) -> Slots:
                     slots[label] = st.empty()
                 if st.button(":material/edit:", key=f"edit_{label}", type="tertiary", help=f"Edit {plain(label)}"):
                     _edit_class(label)
+        if strangers := _given_strangers():
+            with st.container(horizontal=True, vertical_alignment="center", wrap=False, gap="xsmall"):
+                pictures.show(strangers[0].photo, 44)
+                st.markdown(f"*{NONE_OF_THESE}* :gray[:small[{len(strangers)}]]", wrap=False, width="stretch")
+                if st.button(":material/edit:", key="strangers", type="tertiary", help="See these photos"):
+                    _edit_strangers()
     if len(labels) > _LISTED:
         st.caption(f"And {len(labels) - _LISTED:,} more. Search to find them.")
     return slots
@@ -145,16 +164,7 @@ def _edit_class(label: str) -> None:
         if st.form_submit_button("Save", type="primary") and name.strip():
             _save(label, clean_label(name), None if description == described else description)
             st.rerun()
-    items = pictures.page_of(state.task().examples_of(label), "example_page", 12)
-    pictures.prefetch([item.photo for item in items])
-    grid = st.grid(min_column_width=140, border=True)
-    for item in items:
-        with grid.container(gap="xsmall"):
-            pictures.show(item.photo)
-            name_field(item, "examples")
-            with st.popover("Remove", type="tertiary", key=f"removing_{item.id}"):
-                remove = (f"Removed the example {item.photo.short_name}", Task.remove, [item], "examples")
-                st.button("Remove this example", key=f"remove_{item.id}", on_click=state.apply, args=remove)
+    _example_grid(state.task().examples_of(label))
     with st.popover("Remove this class", icon=":material/delete:"):
         size = count(len(state.task().examples_of(label)), "example")
         if st.button(f"Remove it and its {size}", key=f"remove_class_{label}", type="primary"):
@@ -162,9 +172,38 @@ def _edit_class(label: str) -> None:
             st.rerun()
 
 
+@st.dialog(NONE_OF_THESE, width="medium", on_dismiss="rerun")
+def _edit_strangers() -> None:
+    st.caption("These were added as examples of what belongs to none of the classes.")
+    _example_grid(_given_strangers())
+
+
+def _given_strangers() -> list[Item]:
+    """Those that the gallery doesn't show."""
+    return [item for item in state.task().strangers if not state.task().in_pile(item)]
+
+
+def _example_grid(examples: list[Item]) -> None:
+    items = pictures.page_of(examples, "example_page", 12)
+    pictures.prefetch([item.photo for item in items])
+    grid = st.grid(min_column_width=140, border=True)
+    for item in items:
+        with grid.container(gap="xsmall"):
+            pictures.show(item.photo)
+            name_field(item)
+            with st.popover("Remove", type="tertiary", key=f"removing_{item.id}"):
+                remove = (f"Removed the example {item.photo.short_name}", Task.remove_examples, [item])
+                st.button("Remove this example", key=f"remove_{item.id}", on_click=state.apply, args=remove)
+
+
 def _save(label: str, name: str, description: str | None) -> None:
+    def what(before: Task, _: Task) -> str:
+        if name == label:
+            return f"Described {label}"
+        return f"Merged {label} into {name}" if name in before.classes else f"Renamed {label} to {name}"
+
     with text.noting():
-        with state.editing(f"Described {label}" if name == label else f"Renamed {label} to {name}") as task:
+        with state.editing(what) as task:
             task.rename_class(label, name)
             if description is not None:
                 task.describe(name, description)
@@ -172,10 +211,8 @@ def _save(label: str, name: str, description: str | None) -> None:
             st.session_state["targets"][state.line()] = name, True
 
 
-def name_field(item: Item, role: Role) -> None:
-    key = f"name_{role}_{item.id}"
+def name_field(item: Item) -> None:
+    def rename(name: str) -> None:
+        state.apply(f"Renamed {item.photo.short_name}", Task.rename_photo, item, name)
 
-    def rename() -> None:
-        state.apply(f"Renamed {item.photo.short_name}", Task.rename, item, role, st.session_state[key])
-
-    st.text_input("Photo name", item.photo.name, key=key, on_change=rename, label_visibility="collapsed")
+    st.text_input("Photo name", label_visibility="collapsed", **mirror(f"name_{item.id}", item.photo.name, rename))

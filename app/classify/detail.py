@@ -12,16 +12,17 @@ from fewshot.classifier.outcomes import Outcome
 from fewshot.data.names import NONE_OF_THESE
 from fewshot.errors import FewshotError
 from fewshot.photos.decoding import to_bytes
-from fewshot.tasks.task import Item, Task
+from fewshot.tasks.annotations import Item
+from fewshot.tasks.task import Task
 
 if TYPE_CHECKING:
     from fewshot.classifier.model import Model
 
 
 @st.dialog("Photo", width="large", on_dismiss="rerun")
-def show(photo_id: tuple[str, str]) -> None:
+def show(photo_id: str) -> None:
     ids = [item.id for item in state.task().queries]
-    if photo_id not in ids:  # it has been removed or renamed
+    if photo_id not in ids:  # it has been removed
         st.rerun()
     try:
         model, outcomes = fitted.outcomes()
@@ -31,7 +32,7 @@ def show(photo_id: tuple[str, str]) -> None:
 
 
 def _body(item: Item, outcome: Outcome, model: "Model | None") -> None:
-    answer, step = outcome.answer if isinstance(outcome.answer, Answer) else None, state.last_step()
+    answer, version = outcome.answer if isinstance(outcome.answer, Answer) else None, state.version()
     is_one_class = model is not None and len(model.classes_) == 1
     left, right = st.columns([5, 4], gap="medium")
     with left:
@@ -53,7 +54,7 @@ def _body(item: Item, outcome: Outcome, model: "Model | None") -> None:
         elif answer:
             st.markdown(why.verdict(answer) + f" :gray-badge[score {answer.score:.1f}]" * is_one_class)
         if _choose(item, outcome, answer):
-            sections.hold_still(step)
+            sections.hold_still(version)
             st.rerun()
         _links(item, can_explain := len(state.task().filled_classes()) > 1)
     if answer and can_explain and (inside := st.expander("Look inside", key="inside", on_change="rerun")).open:
@@ -75,12 +76,16 @@ def _choose(item: Item, outcome: Outcome, answer: Answer | None) -> bool:
                 pictures.show(example.photo, 48)
     if teaching.it_is_a([item], f"teach_{item.id}"):
         return True
+    is_own_label = item.said is not None and task.photos[item.said.photo_id].in_pile
+    if item.said and not is_own_label:
+        name = task.photos[item.said.photo_id].whole.short_name
+        st.caption(f"This is the same image as your example {plain(name)}.")
     with st.container(horizontal=True, gap="xsmall"):
         if st.button(NONE_OF_THESE, key=f"refuse_{item.id}"):
             teaching.teach([item], None)
             return True
-        if outcome.by_person and st.button("Leave it to the model", key=f"release_{item.id}"):
-            state.apply(f"Left {item.photo.short_name} to the model", Task.unteach, [item])
+        if is_own_label and st.button("Leave it to the model", key=f"release_{item.id}"):
+            state.apply(f"Left {item.photo.short_name} to the model", Task.leave_to_model, [item])
             return True
     return False
 
@@ -88,8 +93,8 @@ def _choose(item: Item, outcome: Outcome, answer: Answer | None) -> bool:
 def _links(item: Item, can_explain: bool) -> None:
     with st.container(horizontal=True, gap="xsmall"):
         if can_explain and st.button("Saliency", icon=":material/blur_on:", type="tertiary", help="Which parts count."):
-            links.to_saliency(item.photo)
+            links.to_saliency(item)
         if st.button("Objects", icon=":material/select_all:", type="tertiary"):
-            links.to_objects(item.photo)
+            links.to_objects(item)
         with st.popover("Rename", type="tertiary"):
-            classes.name_field(item, "queries")
+            classes.name_field(item)

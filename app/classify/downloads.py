@@ -32,19 +32,14 @@ def _menu(task: Task) -> None:
 
     _offer("Answers as CSV", as_csv, f"{stem}.csv", "table", "A row for each photo, and who labelled it.", not outcomes)
     about = "A folder for each label, and a table of who labelled what."
-    _offer(
-        "Photos sorted by label",
-        partial(sorted_zip, outcomes, examples),
-        f"{stem}.zip",
-        "folder_zip",
-        about,
-        not outcomes,
-    )
     slot = st.container()
     located = st.checkbox(
-        "With the places where the photos were taken", help="Their GPS positions are left out unless you ask."
+        "With the places where the photos were taken",
+        help="GPS positions are left out of the sorted photos and the task's file unless you ask.",
     )
     with slot:
+        pack = partial(sorted_zip, outcomes, examples, located)
+        _offer("Photos sorted by label", pack, f"{stem}.zip", "folder_zip", about, not outcomes)
         about = "All its photos and settings, to open on another machine or give to `fewshot classify`."
         _offer(
             "The task as one file",

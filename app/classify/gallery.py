@@ -11,7 +11,6 @@ import streamlit as st
 from classify import detail, sections
 from classify.sections import Board, Section, hold_still
 from common import components, fitted, pictures, state, teaching, text
-from common.photo_choice import photo_id
 from common.text import count, percent
 from fewshot.classifier.answers import Answer, tally
 from fewshot.classifier.outcomes import Outcome
@@ -19,7 +18,8 @@ from fewshot.data.names import NONE_OF_THESE, UNSORTED
 from fewshot.photos.decoding import load_image
 from fewshot.photos.thumbnails import problems
 from fewshot.pile.spot_check import spot_check
-from fewshot.tasks.task import Item, Task
+from fewshot.tasks.annotations import Item
+from fewshot.tasks.task import Task
 
 if TYPE_CHECKING:
     from fewshot.pile.pile import Pile
@@ -67,7 +67,7 @@ def _unreadable(task: Task, readable: set[int]) -> None:
     if lost := [item for row, item in enumerate(task.queries) if row not in readable]:
         for fault in islice(filter(None, problems([item.photo for item in lost], load_image)), 5):
             text.show_error(fault)
-        remove = (f"Removed {count(len(lost), 'photo')}", Task.remove, lost, "queries")
+        remove = (f"Removed {count(len(lost), 'photo')}", Task.remove_photos, lost)
         st.button(f"Remove {count(len(lost), 'photo')} that can't be read", on_click=state.apply, args=remove)
 
 
@@ -97,11 +97,11 @@ def _summary(model: object, outcomes: list[Outcome]) -> None:
 class _Grid:
     def __init__(self, pile: "Pile", items: list[Item], outcomes: list[Outcome], has_answers: bool) -> None:
         self.pile, self.items, self.outcomes, self.has_answers = pile, items, outcomes, has_answers
-        self.ids = [photo_id(item.photo) for item in items]
+        self.ids = [item.id for item in items]
         self.places = {id: index for index, id in enumerate(self.ids)}
         self.copies = defaultdict(list)  # those that a person has told apart get tiles of their own
         for index, (original, outcome) in enumerate(zip(pile.originals, outcomes, strict=True)):
-            self.copies[original, outcome.taught].append(index)
+            self.copies[original, outcome.taught, outcome.refused].append(index)
 
     def choose(self) -> None:
         """The controls, and the arrangement that they ask for."""
@@ -109,30 +109,47 @@ class _Grid:
         options: dict[str, Any] = {"label_visibility": "collapsed", "persist_state": "session"}
         with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
             phrase = st.text_input(
-                "Search", placeholder="Search photos", icon=":material/search:", key="search", width=160, **options
+                "Search",
+                placeholder="Search photos",
+                icon=":material/search:",
+                key=state.scoped("search"),
+                width=160,
+                **options,
             ).strip()
             way = st.selectbox(
-                "Arrange", (_BY_CLASS, _BY_LIKENESS), key="arrange", width=125, disabled=not self.has_answers, **options
+                "Arrange",
+                (_BY_CLASS, _BY_LIKENESS),
+                key=state.scoped("arrange"),
+                width=125,
+                disabled=not self.has_answers,
+                **options,
             )
-            kind = st.selectbox("Show", list(_FILTERS), key="filter", width=140, **options)
-            only = st.selectbox("Class", task.classes, None, placeholder="Any class", key="only", width=125, **options)
+            kind = st.selectbox("Show", list(_FILTERS), key=state.scoped("filter"), width=140, **options)
+            only = st.selectbox(
+                "Class", task.classes, None, placeholder="Any class", key=state.scoped("only"), width=125, **options
+            )
             again = st.empty()
         asked = state.line(), phrase, way, kind, only, self.pile.encoder
-        if held is None or (held.asked, held.step) != (asked, state.last_step()):
+        if held is None or not held.holds_for(asked, self.ids):
             among = {
                 index: self.outcomes[index]
                 for index, *_ in self.copies.values()
                 if _FILTERS[kind](self.outcomes[index]) and only in (None, self.outcomes[index].label)
             }
+            settled: list[Item] = []  # a search ignores groups, and in its class a labelled photo has left its group
             if phrase:
+                settled = self.items
                 found = sections.by_search(self.pile, self.ids, among, phrase)
             elif self.has_answers and way == _BY_CLASS:
+                settled = [item for item in self.items if item.said]
                 found = sections.by_class(self.pile, self.ids, among, task.classes)
             else:
                 found = sections.by_likeness(self.pile, self.ids, list(among))
             placed = {id: outcome.shown for id, outcome in zip(self.ids, self.outcomes, strict=True)}
-            held = st.session_state["board"] = Board(asked, state.last_step(), found, placed)
+            held = Board(asked, {state.version()}, found, placed, {item.id: item.group for item in settled})
+            st.session_state["board"] = held
         self.board: Board = held
+        self.sections = held.with_groups({item.id: item.group for item in self.items})
         moved = len(held.placed) - sum(
             held.placed.get(id) == one.shown for id, one in zip(self.ids, self.outcomes, strict=True)
         )
@@ -147,15 +164,15 @@ class _Grid:
         )
 
     def draw(self) -> None:
-        if not self.board.sections:
+        if not self.sections:
             st.info("No photo fits. Change the search or the filters.", icon=":material/info:")
             return
-        sizes = sorted(len(one.ids) for one in self.board.sections)
+        sizes = sorted(len(one.ids) for one in self.sections)
         most = max(
             cap for cap in (4, 8, 16, 24, 48, 96, _TILES) if cap == 4 or sum(min(size, cap) for size in sizes) <= _TILES
         )
         data = {"classes": state.task().classes, "hasAnswers": self.has_answers}
-        shown = [self._section(one, most + one.extra) for one in self.board.sections]
+        shown = [self._section(one, most + self.board.extra[one.id]) for one in self.sections]
         components.mount(Path(__file__).with_name("grid"), data | {"sections": shown}, self._act)
 
     def _section(self, section: Section, most: int) -> dict[str, Any]:
@@ -169,6 +186,7 @@ class _Grid:
             "title": title,
             "about": f"{len(self._with_copies(here)):,}",
             "isGroup": section.is_group,
+            "isOwn": section.is_own,
             "ids": here,
             "more": min(len(ids) - len(shown), _TILES),
             "tiles": [self._tile(id, title if title != section.title else section.label) for id in shown],
@@ -208,43 +226,45 @@ class _Grid:
         }
 
     def _with_copies(self, ids: Iterable[str]) -> list[int]:
-        places = (self.places[id] for id in ids if id in self.places)
-        return list(
-            dict.fromkeys(
-                copy for at in places for copy in self.copies[self.pile.originals[at], self.outcomes[at].taught]
-            )
-        )
+        rows: list[int] = []
+        for at in (self.places[id] for id in ids if id in self.places):
+            rows += self.copies[self.pile.originals[at], self.outcomes[at].taught, self.outcomes[at].refused]
+        return list(dict.fromkeys(rows))
+
+    def _items(self, ids: Iterable[str]) -> list[Item]:
+        return [self.items[row] for row in self._with_copies(ids)]
 
     def _act(self, action: dict[str, Any]) -> None:
         """`self` is the grid that the user saw, so an action means what it meant there."""
-        kind, rows, step = action["do"], self._with_copies(action["ids"]), state.last_step()
-        items = [self.items[row] for row in rows]
-        if kind in ("split", "more", "apart"):
-            self._rearrange(kind, action)
-        elif items and kind == "open":
-            st.session_state["opened"] = self.items[self.places[action["ids"][0]]].id
-        elif items and kind == "confirm" and self.has_answers:
+        kind, items, version = action["do"], self._items(action["ids"]), state.version()
+        if kind == "more":
+            self.board.extra[action["section"]] += _TILES
+        elif not items:
+            return
+        elif kind == "open":
+            st.session_state["opened"] = action["ids"][0]
+        elif kind == "confirm" and self.has_answers:
             shown = ((id, self.outcomes[self.places[id]].label) for id in action["ids"] if id in self.places)
-            teaching.confirm([(self.items[row], label) for id, label in shown for row in self._with_copies([id])])
-        elif items and kind == "remove":
-            state.apply(f"Removed {count(len(items), 'photo')}", Task.remove, items, "queries")
-        elif items and kind in ("move", "refuse"):
+            teaching.confirm([(item, label) for id, label in shown for item in self._items([id])])
+        elif kind == "remove":
+            state.apply(f"Removed {count(len(items), 'photo')}", Task.remove_photos, items)
+        elif kind in ("move", "refuse"):
             teaching.teach(items, action.get("label"), action.get("isNew", False))
-        hold_still(step)
-        st.session_state["acted"] = state.last_step() != step
+        elif kind == "split":
+            self._split(action["section"], action["ids"])
+        elif kind == "ungroup":
+            state.apply(f"Ungrouped {teaching.which(items)}", Task.group, items, None)
+        elif kind == "apart":
+            with text.noting(), state.editing(f"Set {teaching.which(items)} apart") as task:
+                task.leave_to_model(items)
+                task.group(items, "Set apart")
+        hold_still(version)
+        st.session_state["acted"] = state.version() != version
 
-    def _rearrange(self, kind: str, action: dict[str, Any]) -> None:
-        found, chosen = self.board.sections, set(action["ids"])
-        for at, section in enumerate(found):
-            if kind == "more" and section.id == action["section"]:
-                section.extra += _TILES
-            elif kind == "split" and section.id == action["section"]:
-                among = [self.places[id] for id in section.ids if id in self.places]
-                found[at : at + 1] = sections.by_likeness(
-                    self.pile, self.ids, among, f"{section.title} ·", section.label, 2
-                )
-                return
-            elif kind == "apart":
-                section.ids = [id for id in section.ids if id not in chosen]
-        if kind == "apart":
-            found[:] = [*(one for one in found if one.ids), Section("Set apart", action["ids"], is_group=True)]
+    def _split(self, section_id: str, ids: list[str]) -> None:
+        title = next((section.title for section in self.sections if section.id == section_id), None)
+        halves = self.pile.groups([self.places[id] for id in ids if id in self.places], 2)
+        if title and len(halves) > 1:
+            with text.noting(), state.editing(f"Split {title}") as task:
+                for number, half in enumerate(halves, 1):
+                    task.group(self._items(self.ids[row] for row in half), f"{title} · {number}")

@@ -11,30 +11,16 @@ function start(root, link) {
     selected.clear();
     mark();
   };
-  const classBox = (placeholder, ids) => {
-    const box = el("input", { placeholder, ariaLabel: placeholder, maxLength: 255 });
-    box.setAttribute("list", "classes");
-    const submit = () => {
-      if (box.value.trim()) act({ do: "move", ...typedClass(box.value, data.classes) }, ids());
-      box.value = "";
-    };
-    box.onkeydown = (event) => (event.stopPropagation(), event.key === "Enter" && submit());
-    box.oninput = (event) => event.inputType === "insertReplacementText" && submit();  // chosen from the list
-    return box;
-  };
+  const moveBox = (placeholder, ids) => classBox(() => data.classes, (choice) => act({ do: "move", ...choice }, ids()), placeholder);
   const button = (text, title, action, className = "") => el("button", { title, className, onclick: () => act({ do: action }) }, text);
   const confirm = button("✓ Confirm", "These answers are right (Enter)", "confirm", "primary");
-  const apart = button("Set apart", "Make a group of their own", "apart");
-  const controls = [
-    confirm,
-    classBox("Move to a class…", () => [...selected]),
-    button("None of these", "They belong to no class", "refuse"),
-    apart,
-    button("Remove", "Take them out of the task", "remove", "quiet"),
-  ];
+  const apart = button("Set apart", "Make a group of their own, with no label", "apart");
+  const move = moveBox("Move to a class…", () => [...selected]);
+  const refuse = button(NONE_OF_THESE, "They belong to no class", "refuse");
+  const remove = button("Remove", "Take them out of the task", "remove", "quiet");
   const tally = el("button", { className: "quiet tally", title: "Select none (Esc)", onclick: () => (selected.clear(), mark()) });
-  const options = el("datalist", { id: "classes" }), body = el("div");
-  root.append(el("div", { className: "row bar" }, tally, ...controls), options, body);
+  const body = el("div");
+  root.append(el("div", { className: "row bar" }, tally, confirm, move.element, refuse, apart, remove), body);
   root.onkeydown = (event) => {
     if (event.key === "Escape") selected.clear(), mark();
     if (event.key === "Enter" && event.target.classList.contains("photo")) event.preventDefault(), confirm.click();
@@ -42,7 +28,7 @@ function start(root, link) {
 
   function mark() {
     for (const [id, tile] of tiles) tile.firstChild.ariaPressed = String(selected.has(id));
-    for (const control of [tally, ...controls]) control.disabled = !selected.size;
+    for (const control of [tally, confirm, move.input, refuse, apart, remove]) control.disabled = !selected.size;
     tally.textContent = selected.size ? `${selected.size} selected ✕` : "Click photos";
   }
 
@@ -77,7 +63,7 @@ function start(root, link) {
   function drawSection(section) {
     if (!heads.has(section.id)) {
       const now = () => data.sections.find((one) => one.id === section.id);
-      const send = (action) => () => link.send({ do: action, ids: [], section: section.id });
+      const send = (action) => (event) => event.detail < 2 && link.send({ do: action, ids: action === "more" ? [] : now().ids, section: section.id });
       const all = () => {
         const isAll = now().ids.every((id) => selected.has(id));
         for (const id of now().ids) isAll ? selected.delete(id) : selected.add(id);
@@ -85,8 +71,9 @@ function start(root, link) {
       };
       const head = el(
         "div", { className: "row head" }, el("h4", { className: "cut" }), el("span", { className: "faint" }),
-        section.isGroup && classBox("Name this group…", () => now().ids),
+        section.isGroup && moveBox("Name this group…", () => now().ids).element,
         section.isGroup && el("button", { className: "quiet", onclick: send("split") }, "Split"),
+        section.isOwn && el("button", { className: "quiet", title: "Put these back where they were", onclick: send("ungroup") }, "Ungroup"),
         el("button", { className: "quiet", onclick: all }, "Select all"),
       );
       heads.set(section.id, el("section", {}, head, el("div", { className: "tiles" }), el("button", { className: "quiet", onclick: send("more") })));
@@ -108,7 +95,6 @@ function start(root, link) {
       data = next;
       const ids = new Set(data.sections.flatMap((section) => section.ids));
       for (const id of selected) if (!ids.has(id)) selected.delete(id);
-      options.replaceChildren(...data.classes.map((value) => el("option", { value })));
       confirm.hidden = !data.hasAnswers;
       apart.hidden = !data.sections.some((section) => section.isGroup);
       arrange(body, data.sections.map(drawSection));

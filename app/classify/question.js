@@ -3,31 +3,27 @@
 function start(root, link) {
   let data;
   const send = (action) => {
-    if (link.outbox.length || (!data.id && action.do !== "undo")) return;  // the photo on show has had its answer
-    link.send({ ...action, id: data.id, step: data.step });
+    if (link.outbox.length) return;  // the photo on show has had its answer
+    link.send({ ...action, id: data.id });
     box.value = "";
+    typing.close();
     root.classList.add("busy");
   };
   const answer = (label) => send({ do: "answer", label, isNew: false });
-  const typed = () => send({ do: "answer", ...typedClass(box.value, data.classes) });
   const photo = el("img", { className: "photo" }), caption = el("div", { className: "cut faint" });
-  const choices = el("div", { className: "choices" }), options = el("datalist", { id: "classes" });
-  const box = el("input", { ariaLabel: "Class", maxLength: 255 });
-  box.setAttribute("list", "classes");
+  const choices = el("div", { className: "choices" });
+  const typing = classBox(() => data.classes, (choice) => send({ do: "answer", ...choice }), "Class"), box = typing.input;
   const keyed = (key, text, onclick) => el("button", { onclick }, el("kbd", {}, key), ` ${text}`);
-  const none = keyed("0", "None of these", () => answer(null)), skip = keyed("→", "Skip", () => send({ do: "skip" }));
-  const undo = keyed("←", "Undo", () => send({ do: "undo" }));
+  const none = keyed("0", NONE_OF_THESE, () => answer(null)), skip = keyed("→", "Skip", () => send({ do: "skip" }));
+  const back = keyed("←", "Back", () => send({ do: "back" }));
   const hint = el("div", { className: "faint" }, "Press a number, or type a class and Enter. For a name that starts with a digit, type a space first.");
-  const side = el("div", { className: "side" }, el("h4", {}, "What is this?"), choices, box, options, el("div", { className: "row" }, none, skip, undo), hint);
+  const side = el("div", { className: "side" }, el("h4", {}, "What is this?"), choices, typing.element, el("div", { className: "row" }, none, skip, back), hint);
   root.append(el("div", { className: "view" }, photo, caption), side);
 
   root.onclick = (event) => event.target !== box && matchMedia("(hover: hover)").matches && box.focus({ preventScroll: true });
-  box.oninput = (event) => event.inputType === "insertReplacementText" && typed();  // chosen from the list
   box.onkeydown = (event) => {
-    event.stopPropagation();
-    if (event.isComposing) return;
-    if (box.value) return void (event.key === "Enter" && box.value.trim() && typed());
-    const target = { 0: none, ArrowRight: skip, ArrowLeft: undo }[event.key] ?? choices.children[event.key - 1];
+    if (event.isComposing || box.value) return;
+    const target = { 0: none, ArrowRight: skip, ArrowLeft: back }[event.key] ?? choices.children[event.key - 1];
     if (target) event.preventDefault(), event.repeat || target.click();
   };
 
@@ -39,12 +35,11 @@ function start(root, link) {
       Object.assign(photo, { src: data.src, alt: data.name });
       caption.textContent = data.caption;
       box.placeholder = data.choices.length ? "Another class, or a new one…" : "Type its class, then Enter";
-      options.replaceChildren(...data.classes.map((value) => el("option", { value })));
       choices.replaceChildren(...data.choices.map((choice, at) => el(
         "button", { onclick: (event) => event.detail < 2 && answer(choice.label) },
         el("kbd", {}, String(at + 1)), el("strong", { className: "cut" }, choice.label), ...choice.pictures.map((src) => el("img", { src, alt: "" })),
       )));
-      [skip.hidden, undo.disabled] = [!data.canSkip, !data.step];
+      [skip.hidden, back.disabled] = [!data.canSkip, !data.canGoBack];
       if (isNew && matchMedia("(hover: hover)").matches) box.focus({ preventScroll: true });
     },
   };

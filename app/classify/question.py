@@ -3,39 +3,53 @@
 import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import streamlit as st
 
 from common import components, fitted, pictures, state, teaching, text
-from common.photo_choice import photo_id
 from common.text import count
 from fewshot.classifier.answers import Answer
 from fewshot.data.names import NONE_OF_THESE
 from fewshot.pile.spot_check import SpotCheck, next_to_check, spot_check
 from fewshot.tasks import store as task_store
-from fewshot.tasks.task import Item, Task
+from fewshot.tasks.annotations import Item
+from fewshot.tasks.task import Task
 
 _CHOICES, _PICTURES = 5, 2
 _ENOUGH = 30  # photos in a spot check, below which its interval says little
 
 
+class _Move(NamedTuple):
+    """An answer or a skip in this browser, which Back takes back."""
+
+    step: str | None = None  # of the task's history, for an answer
+    skipped: frozenset[str] = frozenset()
+
+
+def _moves(view: str) -> list[_Move]:
+    """The latest last, without answers that have been undone by other means."""
+    moves, version = st.session_state.setdefault(state.scoped(f"{view}_moves"), []), state.version()
+    moves[:] = [move for move in moves if move.step is None or move.step in version]
+    return moves
+
+
 def what_next() -> None:
-    (pile, rows), task = fitted.pile(), state.task()
-    skipped: set[tuple[str, str]] = st.session_state.setdefault("skipped", set())
+    (pile, rows), task, moves = fitted.pile(), state.task(), _moves("next")
+    skipped = frozenset[str]().union(*(move.skipped for move in moves))
     pile.skipped = {
-        index for index, row in enumerate(rows) if task.queries[row].vouched or task.queries[row].id in skipped
+        index for index, row in enumerate(rows) if task.queries[row].said or task.queries[row].id in skipped
     }
     done = f"You have labelled {len(pile.given):,} of {count(len(pile), 'photo')}."
     st.caption(f"{done} These are the photos that teach most. **Spot check** tells you when to stop.")
     if not (suggested := pile.suggest()):
         st.success("There is nothing left to ask.", icon=":material/check_circle:")
         if skipped:
-            st.button("Ask about the skipped photos", on_click=skipped.clear)
+            st.button("Ask about the skipped photos", on_click=moves.clear)
         return
     items = [task.queries[rows[index]] for index in pile.copies(suggested[0])]
-    likely = pile.likely(suggested[0], _CHOICES)
-    _ask("next_question", items, likely, teaching.teach, lambda: skipped.update(item.id for item in items))
+    unlabelled = [item for item in items if not item.said]  # a copy that a person has told apart keeps its label
+    _ask("next_question", unlabelled, pile.likely(suggested[0], _CHOICES), teaching.teach, moves, can_skip=True)
 
 
 def spot_checking() -> None:
@@ -54,9 +68,8 @@ def spot_checking() -> None:
         state.apply(what, Task.spot_check, items[0], label, is_new)
 
     # In the order of their names, so that the first key doesn't simply agree with the model.
-    _ask(
-        "spot_question", [task.queries[index]], sorted([answer.label, *(label for label, _ in answer.runners_up)]), note
-    )
+    likely = sorted([answer.label, *(label for label, _ in answer.runners_up)])
+    _ask("spot_question", [task.queries[index]], likely, note, _moves("spot"))
 
 
 def estimate_text(check: SpotCheck) -> str:
@@ -81,17 +94,23 @@ def _ask(
     items: list[Item],
     likely: list[str],
     answer: Callable[[Sequence[Item], str | None, bool], None],
-    skip: Callable[[], None] | None = None,
+    moves: list[_Move],
+    can_skip: bool = False,
 ) -> None:
-    task, photo, asked = state.task(), items[0].photo, photo_id(items[0].photo)
+    task, photo, asked = state.task(), items[0].photo, items[0].id
 
     def act(action: dict[str, Any]) -> None:
-        if action["do"] == "undo":
-            state.travel(task_store.undo, action["step"])
-        elif action["id"] == asked and action["do"] == "answer":
+        if action["id"] != asked:
+            return
+        if action["do"] == "answer":
+            before = state.version()
             answer(items, action["label"], action["isNew"])
-        elif action["id"] == asked and skip:
-            skip()
+            if state.version() != before:
+                moves.append(_Move(state.version()[-1]))
+        elif action["do"] == "skip" and can_skip:
+            moves.append(_Move(skipped=frozenset(item.id for item in items)))
+        elif action["do"] == "back" and moves and (step := moves.pop().step):
+            state.travel(task_store.undo, step)
 
     choices = [
         {"label": label, "pictures": [pictures.url(item.photo) for item in task.examples_of(label)[:_PICTURES]]}
@@ -101,5 +120,5 @@ def _ask(
         len(items) > 1
     )
     data = {"id": asked, "src": pictures.url(photo, pictures.LARGE), "name": photo.name, "caption": caption}
-    rest = {"choices": choices, "classes": task.classes, "step": state.last_step(), "canSkip": bool(skip)}
+    rest = {"choices": choices, "classes": task.classes, "canGoBack": bool(moves), "canSkip": can_skip}
     components.mount(Path(__file__).with_name("question"), data | rest, act, key)

@@ -15,8 +15,11 @@ def show() -> None:
         return
     from fewshot.classifier.review import review
 
-    model, vouched = fitted.classifier(), {index for index, item in enumerate(task.examples) if item.vouched}
-    if not (suspects := work.remember("review", (model, vouched), lambda: review(model, vouched)).suspects):
+    model, reviewed = (
+        fitted.classifier(),
+        {index for index, item in enumerate(task.examples) if item.said and item.said.is_reviewed},
+    )
+    if not (suspects := work.remember("review", (model, reviewed), lambda: review(model, reviewed)).suspects):
         return
     with st.expander(
         f":orange[{count(len(suspects), 'label')} to look at again]", icon=":material/rule:", key="review"
@@ -28,7 +31,7 @@ def show() -> None:
             st.markdown(f"{plain(name)} is labelled **{plain(item.label)}**, but looks like **{plain(other)}**.")
             with st.container(horizontal=True, gap="xsmall"):
                 for words, what, change in (
-                    ("It's right", f"{name} is {item.label}", (Task.vouch, item)),
-                    ("Move it", f"Moved {name} to {other}", (Task.relabel, item, other)),
+                    ("It's right", f"{name} is {item.label}", (Task.review, item, item.label)),
+                    ("Move it", f"Moved {name} to {other}", (Task.review, item, other)),
                 ):
                     st.button(words, key=f"{words}_{item.id}", size="small", on_click=state.apply, args=(what, *change))

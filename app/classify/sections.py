@@ -1,9 +1,9 @@
 """How the gallery's photos are arranged. An arrangement stays as it is while the user works in it."""
 
 import secrets
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import streamlit as st
@@ -27,7 +27,7 @@ class Section:
     ids: list[str]
     label: str | None = None  # the answer that goes without saying here
     is_group: bool = False
-    extra: int = 0  # tiles beyond the usual number
+    is_own: bool = False  # a person made this group, and the task holds it
     id: str = field(default_factory=lambda: secrets.token_hex(4))
 
 
@@ -65,14 +65,9 @@ def by_class(
 
 
 def by_likeness(
-    pile: "Pile",
-    ids: Sequence[str],
-    among: Sequence[int],
-    title: str = "Group",
-    label: str | None = None,
-    count: int | None = None,
+    pile: "Pile", ids: Sequence[str], among: Sequence[int], title: str = "Group", label: str | None = None
 ) -> list[Section]:
-    groups = enumerate(pile.groups(among, count), 1)
+    groups = enumerate(pile.groups(among), 1)
     return [Section(f"{title} {number}", [ids[index] for index in group], label, True) for number, group in groups]
 
 
@@ -92,12 +87,38 @@ class Board:
     """This browser's arrangement. It is made again when `asked` changes, but not by what is done on the board."""
 
     asked: object
-    step: str | None  # of the task's history
-    sections: list[Section]
+    versions: set[tuple[str, ...]]  # of the task, for which it holds
+    sections: list[Section]  # as the model arranged them
     placed: dict[str, Any]  # each photo's answer at the time
+    settled: dict[str, str | None]  # the group, at the time, of each photo that is shown in its place all the same
+    extra: Counter[str] = field(default_factory=Counter)  # tiles beyond the usual number, by section
+
+    def holds_for(self, asked: object, ids: Sequence[str]) -> bool:
+        return self.asked == asked and state.version() in self.versions and self.placed.keys() >= set(ids)
+
+    def with_groups(self, groups: Mapping[str, str | None]) -> list[Section]:
+        """The sections, with each group that a person made after the one that its first photo came from.
+
+        `groups` has the title of each photo's group, by its id.
+        """
+        shown, own = [], dict[str, Section]()
+        for section in self.sections:
+            left, new = [], []
+            for id in section.ids:
+                if (title := groups.get(id)) is None or title == self.settled.get(id):
+                    left.append(id)
+                    continue
+                if title not in own:
+                    own[title] = Section(title, [], is_group=True, is_own=True, id=f"own {title}")
+                    new.append(title)
+                own[title].ids.append(id)
+            if left:
+                shown.append(replace(section, ids=left))
+            shown += [own[title] for title in sorted(new)]
+        return shown
 
 
-def hold_still(step: str | None) -> None:
-    """Keep the arrangement through the change that has just been made after `step`."""
-    if (board := st.session_state.get("board")) and board.step == step:
-        board.step = state.last_step()
+def hold_still(version: tuple[str, ...]) -> None:
+    """Keep the arrangement through the change that has just been made to `version`, and through its Undo."""
+    if (board := st.session_state.get("board")) and version in board.versions:
+        board.versions.add(state.version())

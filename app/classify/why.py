@@ -12,7 +12,7 @@ from common.text import chart_text, percent, plain
 from fewshot.classifier.answers import Answer
 from fewshot.data.names import NONE_OF_THESE
 from fewshot.matching.names import DEFAULT_METRIC, METRICS, SET_METRICS
-from fewshot.tasks.task import Item
+from fewshot.tasks.annotations import Item
 
 if TYPE_CHECKING:
     from fewshot.classifier.model import Model

@@ -6,87 +6,118 @@ from typing import Any, NamedTuple
 import streamlit as st
 
 from common import state, text, uploads, work
+from common.mirror import mirror
 from common.text import count, plain
 from fewshot.data.dataset import Dataset, dataset_of, no_usable_image
 from fewshot.data.finding import find_uploads
 from fewshot.data.labelled import Labelled
 from fewshot.data.labels import READINGS, WHOLE, Layout
-from fewshot.data.names import near_twins, with_counts
+from fewshot.data.names import UNSORTED, near_twins, with_counts
 from fewshot.data.zips import CODE_PAGES
 from fewshot.photos.sources import Photo
 from fewshot.photos.thumbnails import problems
 from fewshot.progress import counted
-from fewshot.tasks.task import Item
+from fewshot.tasks.task import Task
 
 
 class Added(NamedTuple):
     """An upload of examples, while its report is shown. Its files are kept only if it can be read another way."""
 
-    line: str
+    step: str  # of the task's history: the report is shown only while that stands
     summary: str
     hints: list[str]
     others: dict[str, list[str]]
     files: uploads.Files
-    items: list[Item]
+    annotations: set[str]  # the ids of those that it added
     new_classes: list[str]
     choices: dict[str, str]
     needs_code_page: bool
 
 
-def add_queries(files: uploads.Files) -> list[Photo]:
-    """Add the photos that open, and return them. Those that came in class folders are scored against these."""
+def add_queries(files: uploads.Files) -> list[str]:
+    """Add the photos that open, and return their ids. Those that came in class folders are scored against these."""
     found = find_uploads(files)
     text.note(*found.problems)
     state.task().check_room(found.photos)
     layout = Layout(found.places)
     truths = layout.labels("folders") if layout.has_class_folders else [None] * len(found.photos)
+    truths = [None if truth == UNSORTED else truth for truth in truths]
     if len(set(filter(None, truths))) < 2 and not set(truths) & set(state.task().classes):
         truths = [None] * len(truths)
-    if good := _readable(found.photos, found.problems):
-        with state.editing(f"Added {count(len(good), 'photo')}") as task:
-            task.add_queries(list(good.values()), [truths[index] for index in good])
-    return list(good.values())
+    if not (good := _readable(found.photos, found.problems)):
+        return []
+    with state.editing(_what_was_added) as task:
+        size = len(task.photos)
+        ids = task.add_queries(list(good.values()), [truths[index] for index in good])
+    if repeats := len(good) - (len(task.photos) - size):
+        text.note(f"The task already had {count(repeats, 'photo')} of that upload.")
+    return ids
 
 
 def add_examples(target: str | None, files: uploads.Files, replacing: Added | None = None, **choices: str) -> None:
-    """To one class or, with no `target`, to those that the files' places give, by the `classes` and `code_page`."""
+    """To one class or, with no `target`, to those that the files' places give, by the `classes` and `code_page`.
+
+    A test part, and photos that an export left unlabelled, join the photos to classify.
+    """
     found = find_uploads(files, choices.get("code_page"))
     dataset = (
         Dataset({WHOLE: Labelled(found.photos, [target] * len(found.photos))}, found.problems)
         if target
         else dataset_of(found, choices.get("classes"))
     )
-    examples = dataset.examples()
-    text.note(*examples.problems)
+    examples, tests = dataset.examples(), dataset.kept_back()
+    text.note(*examples.problems, *tests.problems)
+    teaching = [*zip(examples.photos, examples.labels, strict=True), *((photo, None) for photo in dataset.strangers)]
+    asking = [*zip(tests.photos, tests.labels, strict=True), *((photo, None) for photo in dataset.unlabelled)]
+    photos = [photo for photo, _ in (*teaching, *asking)]
     if not replacing:
-        state.task().check_room(examples.photos, examples.labels)
-    if not (good := _readable(examples.photos, examples.problems)):
+        state.task().check_room(photos, examples.labels)
+    if not (good := set(_readable(photos, examples.problems).values())):
         return
-    photos, labels = list(good.values()), [examples.labels[index] for index in good]
-    with state.editing(
-        f"Added {count(len(good), 'example')}" if not replacing else "Read the classes another way"
-    ) as task:
+    teaching, asking = ([pair for pair in pairs if pair[0] in good] for pairs in (teaching, asking))
+    version = state.version()
+    with state.editing("Read the classes another way" if replacing else _what_was_added) as task:
         if replacing:
-            task.remove(replacing.items, "examples")
-            for label in set(replacing.new_classes) - set(task.filled_classes()):
+            task.withdraw(replacing.annotations)
+            for label in set(replacing.new_classes) - {item.label for item in task.annotated}:
                 task.remove_class(label)
-        before, classes = len(task.examples), len(task.classes)
-        refusals = task.add_examples(photos, labels)
+        before = task.copy()
+        refusals = task.add_examples([photo for photo, _ in teaching], [label for _, label in teaching])
+        task.add_queries([photo for photo, _ in asking], [label for _, label in asking])
     text.note(*refusals)
-    if not dataset.is_loose:
-        text.note(*map(no_usable_image, sorted(set(examples.labels) - set(task.filled_classes()))))
-    if not target:
+    new = [item for item in task.annotated if item.id not in before.annotations]
+    if repeats := len(teaching) - len(new) - len(refusals):
+        text.note(f"The task already had {count(repeats, 'example')} of that upload.")
+    if not dataset.is_loose and not target:
+        text.note(*map(no_usable_image, sorted(set(examples.labels) - {label for _, label in teaching})))
+    if not target and state.version() != version:
         needs_page = bool(dataset.misspelled or choices.get("code_page"))
         hints = list(dict.fromkeys([*dataset.hints(), *near_twins(task.classes)]))
-        kept, new = files if dataset.others or needs_page else [], (task.examples[before:], task.classes[classes:])
+        if tests.photos:
+            hints.append(f"The test part teaches nothing: its {count(len(tests.photos), 'photo')} went to the pile.")
         st.session_state["added"] = Added(
-            state.line(), with_counts(labels, 6), hints, dataset.others, kept, *new, choices, needs_page
+            step=state.version()[-1],
+            summary=with_counts([item.label for item in new if item.is_example], 6),
+            hints=hints,
+            others=dataset.others,
+            files=files if dataset.others or needs_page else [],
+            annotations={item.id for item in new},
+            new_classes=task.classes[len(before.classes) :],
+            choices=choices,
+            needs_code_page=needs_page,
         )
+
+
+def _what_was_added(before: Task, after: Task) -> str:
+    examples = sum(item.id not in before.annotations for item in after.annotated)
+    photos = len(after.queries) - len(before.queries)
+    parts = [count(number, noun) for number, noun in ((examples, "example"), (photos, "photo")) if number]
+    return f"Added {' and '.join(parts)}" if parts else "Noted the classes of photos that were here already"
 
 
 def show_report() -> None:
     added: Added | None = st.session_state.get("added")
-    if added is None or added.line != state.line():
+    if added is None or added.step not in state.version():
         return
 
     def again(**changes: str) -> None:
@@ -102,8 +133,7 @@ def show_report() -> None:
                 "Read it that way", key=f"read_{reading}", on_click=again, kwargs={"classes": reading}, size="small"
             )
         if added.needs_code_page:
-            st.session_state["code_page"] = added.choices.get("code_page")
-            code_page_box("code_page", on_change=lambda: again(code_page=st.session_state["code_page"]))
+            code_page_box(**mirror("code_page", added.choices.get("code_page"), lambda page: again(code_page=page)))
         st.button("Close", key="close_report", type="tertiary", on_click=st.session_state.pop, args=("added", None))
 
 

@@ -1,11 +1,13 @@
 """The bar at the bottom of the window: messages and Undo stay in sight, however far the page is scrolled."""
 
+from collections.abc import Callable
+
 import streamlit as st
 
 from common import state
 from common.text import plain
 from fewshot.tasks import store as task_store
-from fewshot.tasks.history import History
+from fewshot.tasks.history import History, Step
 
 _SHOWN_NOTES = 200
 _SHOWN_STEPS = 30
@@ -53,14 +55,18 @@ def _history(history: History) -> None:
 
 
 def _steps(history: History) -> None:
-    st.caption("Click a change to undo it and all after it.")
-    for step in reversed(history.past[-_SHOWN_STEPS:]):
-        st.button(
-            plain(step.what),
-            key=f"back_{step.id}",
-            type="tertiary",
-            on_click=state.travel,
-            args=(task_store.undo, step.id),
-        )
-    about = "Photos that you removed are kept while their removal can be undone. This erases them."
-    st.button("Forget the history", help=about, on_click=state.travel, args=(task_store.forget_history,))
+    if history.past:
+        st.caption("Click a change to undo it and those above it.")
+    for count, step in enumerate(reversed(history.past[-_SHOWN_STEPS:]), 1):
+        _step_button(step, task_store.undo, *history.version[-count:])
+    if undone := history.shelved + history.future:
+        st.caption("These are undone. Click one to make it again.")
+    for step in reversed(undone[-_SHOWN_STEPS:]):
+        _step_button(step, task_store.redo, step.id)
+    about = "Photos that have left the task are kept while a step can bring them back. This erases them."
+    st.button("Forget the history", help=about, on_click=state.travel, args=(task_store.forget_history, history))
+
+
+def _step_button(step: Step, way: Callable[..., None], *step_ids: str) -> None:
+    key = f"{way.__name__}_from_list_{step.id}"
+    st.button(plain(step.what), key=key, type="tertiary", on_click=state.travel, args=(way, *step_ids))

@@ -45,7 +45,9 @@ def classifier(metric: str | None = None, one_class: bool = False) -> "Model":
 
 def _lesson() -> object:
     task = state.task()
-    examples = [(item.photo.key, item.photo.name, item.label) for item in (*task.examples, *task.strangers)]
+    examples = [
+        (item.photo.key, item.photo.box, item.photo.name, item.label) for item in (*task.examples, *task.strangers)
+    ]
     return task.settings, examples, task.described()
 
 

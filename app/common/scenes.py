@@ -10,7 +10,7 @@ from fewshot.errors import InputError
 from fewshot.photos.decoding import to_bytes
 from fewshot.photos.sources import Photo
 from fewshot.simplex.settings import SimplexSettings
-from fewshot.tasks.task import Item
+from fewshot.tasks.annotations import Item
 
 if TYPE_CHECKING:
     from fewshot.simplex.objects import FoundObject

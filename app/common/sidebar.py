@@ -7,6 +7,7 @@ from typing import Any
 import streamlit as st
 
 from common import access, encoders, state, task_list, text
+from common.mirror import mirror
 from common.text import plain
 from fewshot.data.names import clean_label
 from fewshot.encoders.registry import (
@@ -20,16 +21,15 @@ from fewshot.encoders.registry import (
 )
 from fewshot.errors import InputError
 from fewshot.matching.names import MEAN_METRICS, METRICS
+from fewshot.tasks.contents import UNTITLED
 from fewshot.tasks.settings import DEFAULT_KEEP, LEARNINGS, TaskSettings
 
 
 def setting(widget: Callable[..., Any], label: str, name: str, *arguments: Any, **options: Any) -> None:
     """A widget that shows one of the task's settings and saves it when changed."""
-    key = f"setting_{name}"
-    st.session_state[key] = getattr(state.task().settings, name)
-    widget(
-        label, *arguments, key=key, on_change=lambda: state.change_settings(**{name: st.session_state[key]}), **options
-    )
+    value = getattr(state.task().settings, name)
+    kept = mirror(f"setting_{name}", value, lambda new: state.change_settings(**{name: new}))
+    widget(label, *arguments, **kept, **options)
 
 
 def show() -> None:
@@ -45,9 +45,8 @@ def show() -> None:
 
 
 def _task() -> None:
-    st.session_state["task_title"] = state.task().heading
     saved = "Saved as you work." if state.task().id else "Saved from your first change."
-    st.text_input("Task", key="task_title", on_change=_retitle, max_chars=200, help=saved)
+    st.text_input("Task", max_chars=200, help=saved, **mirror("task_title", state.task().heading, _retitle))
     with st.container(horizontal=True):
         st.button("New", icon=":material/add:", on_click=state.open_task, width="stretch")
         if st.button("Open", key="task_list", icon=":material/folder_open:", width="stretch"):
@@ -55,14 +54,13 @@ def _task() -> None:
 
 
 def _plain_settings(settings: TaskSettings) -> None:
-    st.session_state["model"] = settings.encoder if settings.encoder in _MODELS else None
+    model = settings.encoder if settings.encoder in _MODELS else None
     st.radio(
         "Model",
         list(_MODELS),
         format_func=lambda name: _MODELS[name][0],
         captions=[about for _, about in _MODELS.values()],
-        key="model",
-        on_change=lambda: state.change_settings(encoder=st.session_state["model"]),
+        **mirror("model", model, lambda new: state.change_settings(encoder=new)),
     )
     if settings.encoder not in _MODELS:
         st.caption(f"Now in use: {plain(settings.encoder)}")
@@ -118,7 +116,6 @@ def _strictness(keep: float) -> str:
     return _KEEP_LEVELS.get(keep, f"Keep {keep:.0%}")
 
 
-def _retitle() -> None:
-    title = clean_label(st.session_state["task_title"])
+def _retitle(title: str) -> None:
     with text.noting(), state.editing("Renamed the task") as task:
-        task.title = title
+        task.title = clean_label(title) if title.strip() else UNTITLED

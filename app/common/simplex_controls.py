@@ -1,25 +1,25 @@
 """The simplex method's settings. They are saved with the task, since its metric uses them too."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import streamlit as st
 
 from common import state
+from common.mirror import mirror
 from fewshot.simplex.settings import MAX_CROPS, SimplexSettings
 
 
 def show(current: SimplexSettings) -> None:
     changes = state.task().settings.simplex
 
+    def save(name: str, value: object) -> None:
+        state.change_settings(simplex=changes | {name: value})
+
     def control(widget: Callable[..., Any], label: str, name: str, *limits: Any, **options: Any) -> None:
-        key = f"simplex_{name}"
-        st.session_state[key] = type(limits[0])(getattr(current, name))
-
-        def save() -> None:
-            state.change_settings(simplex=changes | {name: st.session_state[key]})
-
-        widget(label, *limits, key=key, on_change=save, **options)
+        value = type(limits[0])(getattr(current, name))
+        widget(label, *limits, **mirror(f"simplex_{name}", value, partial(save, name)), **options)
 
     with st.grid(5, min_column_width=150, gap="medium"):
         control(st.slider, "Crops", "crops", 8, MAX_CROPS, step=8, help="How many random parts of the photo are read.")
@@ -30,12 +30,9 @@ def show(current: SimplexSettings) -> None:
         control(st.slider, "Mix", "mix", 0.0, 1.0, step=0.05, help=help_text)
         control(st.number_input, "Seed", "seed", 0, 2**32 - 1, help="Another seed draws other crops.")
     with st.container(horizontal=True, vertical_alignment="center"):
-        paper = st.session_state["simplex_paper"] = changes.get("paper", False)
         st.toggle(
             "The paper's settings",
-            key="simplex_paper",
-            on_change=state.change_settings,
-            kwargs={"simplex": changes | {"paper": not paper}},
+            **mirror("simplex_paper", changes.get("paper", False), partial(save, "paper")),
             help="200 crops, each cut out and encoded as an image, and a threshold of 1.5. Takes seconds a photo. "
             "What you changed above stays changed.",
         )

@@ -1,5 +1,6 @@
 """The browser's current task. Its id is in the address, so a refresh, a restart or Back finds it again."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -13,13 +14,15 @@ from fewshot.encoders.registry import DEFAULT_ENCODER
 from fewshot.errors import InputError
 from fewshot.photos.sources import content_digest
 from fewshot.tasks import store as task_store
+from fewshot.tasks.contents import UNTITLED
 from fewshot.tasks.record import to_record
 from fewshot.tasks.samples import SAMPLES, sample_task
 from fewshot.tasks.settings import TaskSettings
-from fewshot.tasks.task import UNTITLED, Task
+from fewshot.tasks.task import Task
 
 _FIRST = next(iter(SAMPLES))
 _NEW = "new"
+_OWN_SALT = task_store.new_id()  # for the ids of adopted tasks, where all browsers are one person's
 
 
 def restore(slot: DeltaGenerator) -> None:
@@ -52,20 +55,30 @@ def open_task(reference: str = _NEW) -> None:
         _switch(reference)
 
 
-def adopt(new: Task) -> None:
-    """Store a task that was made elsewhere, such as an episode, and switch to it. A repeat finds the first copy."""
-    salt = st.session_state.setdefault("salt", task_store.new_id())
-    _switch(str(task_store.create(new, content_digest(f"{salt}{to_record(new)}".encode())[:24]).id))
+def adopt(new: Task, with_any_pile: bool = False) -> None:
+    """Store a task that was made elsewhere, such as in a file, and switch to it.
+
+    A copy that was stored before serves if it is unchanged or, `with_any_pile`, has only gained photos to classify.
+    """
+    salt = st.session_state.setdefault("salt", task_store.new_id()) if access.is_shared() else _OWN_SALT
+    record = to_record(new)
+    for number in itertools.count():
+        stored = task_store.create(new, content_digest(f"{salt} {number} {record}".encode())[: task_store.ID_LENGTH])
+        if with_any_pile:
+            stored.remove_photos([item for item in stored.queries if not item.said])
+        if to_record(stored) == record:
+            _switch(str(stored.id))
+            return
 
 
 @contextmanager
-def editing(what: str) -> Iterator[Task]:
+def editing(what: task_store.Naming) -> Iterator[Task]:
     """Change and save the task, as one step of its history. A sample or an empty task is first stored as a copy."""
     current = task()
     if (task_id := current.id) is None:  # a second click, or a run that was cut short, must come to the same copy
         copy = replace(current, title=current.title.replace("Sample: ", "My copy: "))
         task_id = str(task_store.create(copy, st.session_state["draft_id"]).id)
-    with task_store.edit(task_id, what) as fresh:
+    with task_store.edit(task_id, what, seen=current) as fresh:
         yield fresh
     _switch(task_id)
 
@@ -81,15 +94,20 @@ def change_settings(**changes: Any) -> None:
         current.settings = replace(current.settings, **changes)
 
 
-def travel(way: Callable[..., None], *step_id: str) -> None:
+def travel(way: Callable[..., None], *arguments: object) -> None:
     """A callback for the store's `undo`, `redo` and `forget_history`."""
     with text.noting():
-        way(reference(), *step_id)
-        _load(reference())
+        way(reference(), *arguments)
+        reload()
 
 
-def last_step() -> str | None:
-    return next((step.id for step in task().history.past[-1:]), None)
+def reload() -> None:
+    _load(reference())
+
+
+def version() -> tuple[str, ...]:
+    """The ids of the steps that led to the task as it is, the latest last."""
+    return task().history.version
 
 
 def saved_tasks() -> list[task_store.Listing]:
@@ -127,3 +145,8 @@ def _load(reference: str) -> None:
 def line() -> str:
     """The same for a new task and for the copy that its first change stores."""
     return task().id or st.session_state["draft_id"]
+
+
+def scoped(name: str) -> str:
+    """A key of the session's state that belongs to this task, so that what it holds isn't carried into another."""
+    return f"{name}_{line()}"

@@ -22,8 +22,8 @@ def show() -> None:
         st.caption("None yet. Add photos to a new task, or change a sample, and it is kept here.")
     for one in saved:
         with st.container(horizontal=True, vertical_alignment="center", key=f"task_{one.id}"):
-            if items := one.task and one.task.items():
-                pictures.show(items[0].photo, 56)
+            if one.task and one.task.photos:
+                pictures.show(next(iter(one.task.photos.values())).whole, 56)
             with st.container(gap=None):
                 st.text(one.task.heading if one.task else one.title)
                 changed = f"{datetime.fromtimestamp(one.changed):%d %b %Y, %H:%M}"

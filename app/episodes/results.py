@@ -178,7 +178,8 @@ def _mistakes(episodes: Episodes, result: Result) -> None:
             st.caption(f"Mostly taken for {plain(one.taken_for)}")
             note = f"Opens episode {one.episode + 1:,} as the current task, and this photo's saliency."
             if st.button("See why", key=f"why_{one.image}", type="tertiary", help=note):
-                links.to_saliency(episodes.data.photos[one.image], _episode_task(episodes, result, one.episode))
+                task, key = _episode_task(episodes, result, one.episode), episodes.data.photos[one.image].key
+                links.to_saliency(next(item for item in task.queries if item.photo.key == key), task)
 
 
 def _harmful(episodes: Episodes, result: Result) -> None:

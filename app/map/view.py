@@ -1,6 +1,5 @@
 """The Map page: what is laid out, and the photos behind the points that are selected."""
 
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import streamlit as st
@@ -61,7 +60,12 @@ def show(head: "DeltaGenerator") -> None:
     from fewshot.explain import points, projection
     from map.figure import draw
 
-    asked = model, kind, most, [(item.photo.key, item.photo.name, item.label) for item in task.queries]
+    asked = (
+        model,
+        kind,
+        most,
+        [(item.id, item.photo.key, item.photo.name, item.label, item.said) for item in task.queries],
+    )
     with work.progress_bar("Reading the photos") as progress:
         found = work.remember("points", asked, lambda: points.task_points(model, task, kind != IMAGES, progress, most))
     shape = layout, dims, perplexity, seed
@@ -114,7 +118,9 @@ def _data_task(picked: data_picker.Picked) -> tuple[Task, object]:
         sample = data.take(spread(data.labels, most))
         checked = work.remember("map_data", (picked.key, part, most), lambda: usable(sample, progress))
     data_picker.show_problems(checked.problems)
-    return replace(as_task(checked, shot), settings=state.task().settings), (picked.key, part, most, shot)
+    task = as_task(checked, shot)
+    task.settings = state.task().settings
+    return task, (picked.key, part, most, shot)
 
 
 @st.fragment
@@ -125,7 +131,7 @@ def _explore(figure: object, found: "Points", names: list[str], dims: int, task:
         event = st.plotly_chart(
             figure,
             on_select="rerun",
-            key=f"map_{state.last_step()}" if task is None and state.last_step() else "map",
+            key=f"map_{hash(state.version())}" if task is None and state.version() else "map",
             config={"displayModeBar": True, "displaylogo": False, "scrollZoom": True},
             alt="A map of the photos",
         )
@@ -188,14 +194,16 @@ def _several(found: "Points", chosen: list[int], names: list[str], task: Task | 
     for index in pictures.page_of(chosen, "map_selection_page", 9):
         with grid.container(gap=None):
             pictures.show(found.points[index].item.photo)
-            st.caption(plain(found.points[index].label), wrap=False)
+            st.caption(plain(found.points[index].given), wrap=False)  # which is what Confirm saves
+            if found.points[index].role == "Mistake":
+                st.caption(f":red[really {plain(found.points[index].label)}]", wrap=False)
             if st.button("Open", key=f"point_{index}", type="tertiary"):
                 _opened(found, index, names, task)
 
 
 def _label(points: "list[Point]") -> None:
     items, key = [point.item for point in points], hash(tuple(point.item.id for point in points))
-    if teaching.it_is_a(items, f"lasso_{key}", f"Move {count(len(items), 'photo')} to"):
+    if teaching.it_is_a(items, f"lasso_{key}", f"Move {count(len(items), 'photo')} to…"):
         st.rerun()
     if st.button("✓ Confirm their answers", key=f"confirm_{key}"):
         teaching.confirm([(one.item, None if one.given == NONE_OF_THESE else one.given) for one in points])
@@ -208,6 +216,8 @@ def _opened(found: "Points", index: int, names: list[str], task: Task | None) ->
 
 
 def _saliency_button(point: "Point", index: int, task: Task | None) -> None:
-    note = "Opens a new task with this data's examples and this photo." if task else None
+    note = "Opens a task with this data's examples and this photo." if task else None
     if st.button("Saliency", key=f"saliency_{index}", icon=":material/blur_on:", help=note):
-        links.to_saliency(point.item.photo, task and replace(task, queries=[point.item] * (point.role != "Example")))
+        if task:
+            links.to_saliency_in_data(point.item, task)
+        links.to_saliency(point.item)

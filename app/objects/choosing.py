@@ -7,39 +7,41 @@ from typing import Any
 import streamlit as st
 
 from common import components, encoders, fitted, photo_choice, pictures, state, text, work
-from common.photo_choice import photo_id
 from common.text import count, plain, shortened
 from fewshot.classifier.answers import Answer
-from fewshot.photos.sources import Box, crop
+from fewshot.photos.sources import WHOLE, Box, crop
 from fewshot.simplex.candidates import Candidates
 from fewshot.simplex.drawing import COLOURS
 from fewshot.simplex.objects import FoundObject
-from fewshot.tasks.task import Item, Role, Task
+from fewshot.tasks.annotations import Item
+from fewshot.tasks.task import Task
 
 _NAMED_CHANGES = 8
 
 
-def answers_now() -> dict[tuple[str, str], str]:
+def answers_now() -> dict[str, str]:
+    """The model's answer for each query, by its id."""
     pairs = zip(state.task().queries, fitted.outcomes()[1], strict=True)
     return {item.id: one.answer.shown for item, one in pairs if isinstance(one.answer, Answer)}
 
 
 class Chooser:
-    def __init__(self, item: Item, role: Role) -> None:
-        self.item, self.role, self.whole = item, role, crop(item.photo, None)
+    def __init__(self, item: Item) -> None:
+        self.item, self.whole = item, crop(item.photo, None)
         encoder = encoders.current()
         self.found = work.remember("candidates", (encoder, self.whole.key), lambda: Candidates(encoder, self.whole))
         self.before, self.by_name = answers_now(), self._picked_by_name()
+        self.part = None if item.photo.box == WHOLE else item.photo.box or self.by_name
 
     def show_photo(self, objects: Sequence[FoundObject]) -> None:
         picture = pictures.large(self.whole)
         data = {
-            "id": photo_id(self.whole),
+            "id": self.item.id,
             "src": pictures.url(self.whole, pictures.LARGE),
             "name": self.whole.name,
             "aspect": picture.width / picture.height,
             "objects": [{"box": one.box, "colour": colour} for one, colour in zip(objects, COLOURS, strict=False)],
-            "chosen": self.item.photo.box or self.by_name,
+            "chosen": self.part,
         }
         components.mount(Path(__file__).with_name("box"), data, self._act)
 
@@ -61,27 +63,28 @@ class Chooser:
                         args=(box,),
                     )
         if self.found.encoder.network.reads_text:
-            key = f"thing_{photo_id(self.whole)}"
+            key = f"thing_{self.item.id}"
             st.text_input(
                 "Or type what it is", placeholder="cup", max_chars=100, key=key, on_change=self._name, args=(key,)
             )
-        if self.item.photo.box:
+        if self.part:
             with st.container(horizontal=True, vertical_alignment="center"):
-                st.caption("Only the bright part counts now.", width="content")
-                st.button("Use the whole photo", on_click=self.choose, args=(None,))
-        elif self.by_name:
-            st.caption(f"The name “{plain(self.item.label)}” picked the bright part, and only that counts.")
+                picked = f"The name “{plain(self.item.label)}” picked the bright part, and only that counts."
+                st.caption(picked if self.by_name else "Only the bright part counts now.", width="content")
+                st.button("Use the whole photo", on_click=self.choose, args=(WHOLE,))
+        elif self.item.photo.box == WHOLE:
+            st.caption("The whole photo counts.")
         self._show_changes()
 
-    def choose(self, box: Box | None) -> None:
-        photo_choice.select(self.whole)  # or the page would go on to the next photo with several objects
-        step = state.last_step()
-        state.apply(f"Chose what counts in {self.whole.short_name}", Task.choose_object, self.item, box, self.role)
-        if state.last_step() != step:
-            st.session_state["answers_before"] = state.last_step(), self.before
+    def choose(self, box: Box) -> None:
+        photo_choice.select(self.item.id)  # or the page would go on to the next photo with several objects
+        version = state.version()
+        state.apply(f"Chose what counts in {self.whole.short_name}", Task.choose_object, self.item, box)
+        if state.version() != version:
+            st.session_state["answers_before"] = state.version(), self.before
 
     def _act(self, action: dict[str, Any]) -> None:
-        if action["id"] == photo_id(self.whole):
+        if action["id"] == self.item.id:
             self.choose(tuple(action["box"]) if "box" in action else self.found.at(*action["point"]))
 
     def _name(self, key: str) -> None:
@@ -90,16 +93,21 @@ class Chooser:
                 self.choose(self.found.named(name))
 
     def _picked_by_name(self) -> Box | None:
-        if self.role == "queries" or not fitted.can_classify():
+        if not self.item.is_example or not fitted.can_classify():
             return None
-        return fitted.classifier(one_class=True).picked_boxes_[state.task().examples.index(self.item)]
+        keys = [example.photo.key for example in state.task().examples]
+        return fitted.classifier(one_class=True).picked_boxes_[keys.index(self.item.photo.key)]
 
     def _show_changes(self) -> None:
-        if self.role == "queries" and self.item.id in self.before:
+        if self.item.id in self.before and not self.item.said:
             st.markdown(f"Its answer: **{plain(self.before[self.item.id])}**")
-        step, before = st.session_state.get("answers_before", (None, None))
-        if before and step == state.last_step():
-            changed = [(id[1], before[id], now) for id, now in self.before.items() if before.get(id, now) != now]
+        version, before = st.session_state.get("answers_before", (None, None))
+        if before and version == state.version():
+            changed = [
+                (item.photo.name, before[item.id], self.before[item.id])
+                for item in state.task().queries
+                if item.id in before and item.id in self.before and before[item.id] != self.before[item.id]
+            ]
             lines = [f"- {plain(shortened(name))}: {plain(was)} → **{plain(now)}**" for name, was, now in changed]
             more = [f"- and {len(lines) - _NAMED_CHANGES:,} more"] * (len(lines) > _NAMED_CHANGES)
             (st.success if lines else st.caption)(

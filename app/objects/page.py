@@ -17,7 +17,7 @@ def add_upload(files: uploads.Files) -> None:
 def first_photo() -> int:
     """One with several objects, if an example or one of the last photos has them."""
     found = several or scenes.ambiguous(task.queries[-2:])
-    return [one for one, _ in items].index(found[0]) if found else 0
+    return [one.id for one in items].index(found[0].id) if found else 0
 
 
 head = page_head("Objects", "A photo may show several things. See which, and say which one is meant.")
@@ -27,21 +27,21 @@ with head.popover("Upload a photo", icon=":material/upload:"):
     uploads.intake("objects", "A photo to look into", add_upload)
     st.caption("It joins the task's photos to classify.")
 
-task, items = state.task(), photo_choice.task_photos()
+task, items = state.task(), photo_choice.task_photos(state.task())
 if not items:
     st.info("This task has no photos yet. Upload one, or open the two-object sample.", icon=":material/info:")
     st.stop()
 several = scenes.ambiguous(task.given_examples()[:_SEARCHED])
 with st.container(horizontal=True, vertical_alignment="center"):
-    item, role = items[index := photo_choice.choose([one.photo for one, _ in items], first_photo)]
+    item = items[index := photo_choice.choose(items, first_photo)]
     st.markdown(
-        (f"Example of **{plain(item.label)}**" if role == "examples" else "To classify")
+        (f"Example of **{plain(item.label)}**" if item.is_example else "To classify")
         + f": {plain(shortened(item.photo.short_name))}",
         width="content",
     )
-    if others := [one for one, _ in items[index + 1 :] + items[:index] if one in several]:
+    if others := [one for one in items[index + 1 :] + items[:index] if one in several]:
         st.button(
-            "Next example with several objects", type="tertiary", on_click=photo_choice.select, args=(others[0].photo,)
+            "Next example with several objects", type="tertiary", on_click=photo_choice.select, args=(others[0].id,)
         )
 photo, encoder, settings = crop(item.photo, None), encoders.current(), scenes.settings()
 
@@ -64,7 +64,7 @@ with st.container(horizontal=True, vertical_alignment="bottom"):
     )
 with left, st.spinner("Looking at the photo…"):
     scene = find_scene(encoder, photo, replace(settings, k=None if by_hand == "Auto" else int(by_hand)))
-    chooser = Chooser(item, role)
+    chooser = Chooser(item)
 with left:
     chooser.show_photo(scene.objects)
 with right:

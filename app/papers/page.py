@@ -10,13 +10,14 @@ page_head("Papers", "The two methods step by step on your photos, and their tabl
 SETFEAT, SIMPLEX = "SetFeat", "The simplex method"
 
 task = state.task() if len(state.task().filled_classes()) > 1 else sample_task()
-photos = [item.photo for item in (*task.queries, *task.given_examples())]
+items = photo_choice.task_photos(task)
 with st.container(horizontal=True, vertical_alignment="center"):
     paper = st.segmented_control(
         "Paper", [SETFEAT, SIMPLEX], default=SETFEAT, required=True, label_visibility="collapsed", **work.kept("paper")
     )
     last = max(len(task.queries) - 1, 0)  # the sample's real scenes come last
-    photo = photos[photo_choice.choose(photos, lambda: last if paper == SIMPLEX else photo_choice.first_untaught(task))]
+    index = photo_choice.choose(items, lambda: last if paper == SIMPLEX else photo_choice.first_untaught(task))
+    photo = items[index].photo
 if task is not state.task():
     st.caption("These are the sample's photos, since your task has examples of fewer than two classes.")
 encoder = encoders.current()

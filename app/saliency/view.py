@@ -10,7 +10,7 @@ from fewshot.classifier.answers import Answer
 from fewshot.classifier.outcomes import Outcome
 from fewshot.explain.techniques import SIGNED, TECHNIQUES
 from fewshot.matching.names import DEFAULT_METRIC, SET_METRICS
-from fewshot.tasks.task import Item
+from fewshot.tasks.annotations import Item
 
 if TYPE_CHECKING:
     from streamlit.delta_generator import DeltaGenerator
@@ -25,14 +25,12 @@ def show(head: "DeltaGenerator") -> None:
     from saliency.maps import Maps
 
     encoder, examples = model.method_.encoder, [item.photo for item in task.examples]
-    items = photo_choice.task_photos()
+    items = photo_choice.task_photos(task)
     if not task.queries:
         st.info("The task has no photos to classify yet, so this is an example. Add some on the Classify page.")
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        item, role = items[
-            index := photo_choice.choose([one.photo for one, _ in items], lambda: photo_choice.first_untaught(task))
-        ]
-        photo, given = item.photo, fitted.outcomes()[1][index] if role == "queries" else None
+        item = items[index := photo_choice.choose(items, lambda: photo_choice.first_untaught(task))]
+        photo, given = item.photo, fitted.outcomes()[1][index] if task.in_pile(item) else None
         answer = given.answer if given and isinstance(given.answer, Answer) else model.answer(photo)
         ranked = list(dict.fromkeys([answer.label, *(label for label, _ in answer.runners_up), *model.ranked(photo)]))
         scope = hash((photo.key, *ranked))

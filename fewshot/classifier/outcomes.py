@@ -8,6 +8,7 @@ from fewshot.classifier.answers import Answer
 from fewshot.data.names import NONE_OF_THESE, UNSORTED
 from fewshot.errors import InputError
 from fewshot.photos.sources import Photo
+from fewshot.tasks.annotations import Item
 from fewshot.tasks.task import Task
 
 
@@ -40,8 +41,10 @@ class Outcome:
 
 def task_outcomes(task: Task, answers: Iterable[Answer | InputError | None]) -> list[Outcome]:
     """One for each of the task's queries: a person's word goes before the model's."""
-    taught, refused = task.taught(), {item.photo.key for item in task.strangers}
-    taught = {item.photo.key: item.label for item in task.queries if item.vouched and item.label} | taught
-    refused |= {item.photo.key for item in task.queries if item.vouched and item.label is None}
-    pairs = zip(task.queries, answers, strict=True)
-    return [Outcome(item.photo, one, taught.get(item.photo.key), item.photo.key in refused) for item, one in pairs]
+    return [outcome_of(item, answer) for item, answer in zip(task.queries, answers, strict=True)]
+
+
+def outcome_of(item: Item, answer: Answer | InputError | None) -> Outcome:
+    if item.said is None:
+        return Outcome(item.photo, answer)
+    return Outcome(item.photo, answer, taught=item.said.label, refused=item.said.label is None)

@@ -17,8 +17,8 @@ class Review:
     suspects: list[tuple[int, Any, float]]  # (example's index, the likelier class, its confidence), surest first
 
 
-def review(model: Model, vouched: Collection[int] = ()) -> Review:
-    """`vouched` are the indices of examples that a person has looked at twice."""
+def review(model: Model, reviewed: Collection[int] = ()) -> Review:
+    """`reviewed` are the indices of examples that a person has looked at twice."""
     judge, classes = model.judge_, model.classes_.tolist()
     if not isinstance(judge, ClassJudge) or not len(indices := (judge.shots[judge.labels] > 1).nonzero()[:, 0]):
         return Review(0, [])
@@ -30,5 +30,5 @@ def review(model: Model, vouched: Collection[int] = ()) -> Review:
     own, other = (likeness.where(judge.labels == one[:, None], -2).amax(1) for one in (labels, best))
     is_slip = (best != labels) & (confidence > _SURE) & (other - own > _CLOSER)
     rows = zip(*(one[is_slip].tolist() for one in (indices, best, confidence)), strict=True)
-    suspects = [(index, classes[label], share) for index, label, share in rows if index not in vouched]
+    suspects = [(index, classes[label], share) for index, label, share in rows if index not in reviewed]
     return Review(len(indices), sorted(suspects, key=lambda one: -one[2]))

@@ -9,13 +9,15 @@ from torch import Tensor
 
 from fewshot.classifier.answers import Answer
 from fewshot.classifier.model import Model
+from fewshot.classifier.outcomes import outcome_of
 from fewshot.data.labelled import Labelled, ranks_in_class
 from fewshot.errors import InputError
 from fewshot.explain import MAX_POINTS
 from fewshot.explain.projection import distances_from
 from fewshot.progress import Progress, counted
 from fewshot.simplex.solver import MAX_VERTICES
-from fewshot.tasks.task import Item, Task
+from fewshot.tasks.annotations import Item
+from fewshot.tasks.task import Task
 
 EXAMPLE, QUERY, MISTAKE = "Example", "Query", "Mistake"
 
@@ -26,7 +28,7 @@ _TILE = 128  # photos a side that are scored at once
 class Point:
     item: Item
     role: str
-    given: str  # the classifier's answer, or an example's own class
+    given: str  # the label that a person gave it, or else the classifier's answer
     vector: int | None = None  # which of the photo's mappers or vertices, unless the point is the whole set
 
     @property
@@ -72,8 +74,7 @@ def task_points(
     model: Model, task: Task, vectors: bool = False, progress: Progress | None = None, most: int = MAX_POINTS
 ) -> Points:
     """A point for each photo at the metric's distance or, with `vectors`, for each of its mappers or vertices."""
-    taught = task.taught()
-    method, items = model.method_, [*task.examples, *(item for item in task.queries if item.photo.key not in taught)]
+    method, items = model.method_, [*task.examples, *(item for item in task.queries if not item.is_example)]
     kept = spread([item.label for item in items], max(2, most // (method.shape[0] if vectors else 1)))
     points, rows, problems = [], [], []
     for index, result in zip(
@@ -108,7 +109,7 @@ def task_points(
 
 
 def _answered(point: Point, answer: Answer | InputError | None, classes: list[str]) -> Point:
-    if point.role == EXAMPLE or not isinstance(answer, Answer):
-        return replace(point, given=str(point.item.label))
+    if point.item.said or not isinstance(answer, Answer):
+        return replace(point, given=outcome_of(point.item, answer).shown)
     is_mistake = point.item.label is not None and not answer.is_right(point.item.label, classes)
     return replace(point, given=answer.shown, role=MISTAKE if is_mistake else QUERY)

@@ -1,6 +1,5 @@
 """A photo's crops and objects set against a task's classes."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import torch
@@ -47,8 +46,10 @@ def _nearby_examples(model: Model, task: Task, image: Source) -> Task:
     filled = task.filled_classes()
     likely = [label for label in model.ranked(image) if label in filled][:_NEARBY_CLASSES]
     ranked = zip(task.examples, ranks_in_class(item.label for item in task.examples), strict=True)
-    examples = [item for item, rank in ranked if item.label in likely and rank < _NEARBY_EXAMPLES]
-    return replace(task, examples=examples, strangers=[])
+    others = [item for item, rank in ranked if item.label not in likely or rank >= _NEARBY_EXAMPLES]
+    nearby = task.copy()
+    nearby.remove_examples([*others, *task.strangers])
+    return nearby
 
 
 def class_plane(fitted: Model, task: Task, image: Source, scene: Scene) -> Plane:

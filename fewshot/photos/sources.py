@@ -19,6 +19,7 @@ from fewshot.runtime.workers import PerProcess
 MAX_BYTES = 256 * 2**20
 
 Box = tuple[float, float, float, float]  # x0, y0, x1, y1 as fractions of the upright image
+WHOLE: Box = (0.0, 0.0, 1.0, 1.0)
 
 
 @dataclass(eq=False)
@@ -42,7 +43,7 @@ class Photo:
     @property
     def key(self) -> str:
         """Equal for photos that give the same pixels."""
-        return self.digest if self.box is None else f"{self.digest}{self.box}"
+        return self.digest if self.box in (None, WHOLE) else f"{self.digest}{self.box}"
 
     @property
     def short_name(self) -> str:
@@ -136,7 +137,7 @@ def crop(source: Source, box: Iterable[float] | None) -> Photo:
     edges = tuple(round(float(edge), 4) for edge in box)
     if len(edges) != 4 or not (0 <= edges[0] < edges[2] <= 1 and 0 <= edges[1] < edges[3] <= 1):
         raise InputError(f"A box is (x0, y0, x1, y1), as fractions with x0 < x1 and y0 < y1, not {edges}.")
-    left, top, right, bottom = photo.box or (0.0, 0.0, 1.0, 1.0)
+    left, top, right, bottom = photo.box or WHOLE
     x0, x1 = (left + x * (right - left) for x in edges[::2])
     y0, y1 = (top + y * (bottom - top) for y in edges[1::2])
     return replace(photo, box=(x0, y0, x1, y1))

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 import torch
@@ -20,13 +21,14 @@ from fewshot.encoders.streams import collect
 from fewshot.errors import InputError, check_number
 from fewshot.matching.matcher import Matcher
 from fewshot.matching.neighbours import nearest
-from fewshot.photos.sources import Photo, Source, as_photos
+from fewshot.photos.sources import Source, as_photos
 from fewshot.pile.copies import find_copies
 from fewshot.pile.groups import find_groups
 from fewshot.progress import Progress, counted
 from fewshot.runtime.kernels import linear
 from fewshot.runtime.lanes import in_lanes
 from fewshot.runtime.workers import batched
+from fewshot.tasks.annotations import Item
 from fewshot.tasks.task import Task
 
 _NEIGHBOURS = 24  # that one answer can speak for
@@ -43,7 +45,9 @@ def _part_of(progress: Progress | None, total: int, at_least: int = 0) -> Progre
 class Pile:
     """Photos with no labels yet. `suggest` says which to ask about, `label` takes an answer, and `labels` sorts all.
 
-    Keywords are `Classifier`'s. A photo that can't be read raises InputError.
+    Unlike `Classifier`, a pile has `refine` on unless it is switched off: its photos learn from each other, so one
+    photo's answer may depend on the rest. The other keywords are `Classifier`'s. A photo that can't be read raises
+    InputError. Answers and names are kept in `task`, and nowhere else.
     """
 
     def __init__(
@@ -51,15 +55,15 @@ class Pile:
         images: Iterable[Source],
         encoder: Encoder | str | Path = DEFAULT_ENCODER,
         progress: Progress | None = None,
+        *,
+        refine: bool = True,
+        descriptions: Mapping[Any, str] | None = None,
         **settings: Any,
     ) -> None:
         self.photos = as_photos(images)
         self.encoder = encoder if isinstance(encoder, Encoder) else load_encoder(encoder)
-        self.settings: dict[str, Any] = {"refine": True} | settings
-        self.given: dict[int, Any] = {}  # by index; None for a photo of no class
-        self.descriptions: dict[Any, str] = {}
+        self.settings: dict[str, Any] = {"refine": refine, **settings}
         self.skipped: set[int] = set()
-        self._examples: list[tuple[Photo, Any]] = []  # from outside the pile
         # The photos themselves stand in for the classes, so that the space stays the same whatever is answered.
         step, size = max(len(self) // _SAMPLE, 1), len(self)
         sample = self.encoder.encode(self.photos[::step], _part_of(progress, size))
@@ -74,34 +78,52 @@ class Pile:
         pull = self._cosines[:, :_SMOOTHED].clamp(min=0).square()
         drawn = F.embedding_bag(near, self._plain, mode="sum", per_sample_weights=pull) if count > 0 else 0
         self._smooth = F.normalize(self._plain + drawn, dim=-1)
+        self.task = Task("Pile")
+        for photo in self.photos:
+            self.task.add_photo(photo, in_pile=True)
+        self.add_names(descriptions or {})
 
     def __len__(self) -> int:
         return len(self.photos)
 
+    @property
+    def given(self) -> Mapping[int, Any]:
+        """The answers so far, by index, with None for a photo of no class. `label` and `unlabel` change them."""
+        taught = {item.photo.key: item.label for item in (*self.task.strangers, *self.task.examples)}
+        keys = (photo.key for photo in self.photos)
+        return MappingProxyType({index: taught[key] for index, key in enumerate(keys) if key in taught})
+
+    @property
+    def descriptions(self) -> Mapping[Any, str]:
+        """The text for each class that has one. `add_names` adds to them."""
+        return MappingProxyType(self.task.described())
+
     def label(self, index: int, label: Any) -> None:
         """Give a photo and its copies a class, which may be new, or None if it is of no class."""
-        check_number("index", index, 0, len(self) - 1, whole=True)
-        self.given |= dict.fromkeys(self.copies(index), label)
+        self.unlabel(index)
+        self.task.say(self._items(index), label)
 
     def unlabel(self, index: int) -> None:
-        for copy in self.copies(index):
-            self.given.pop(copy, None)
+        """Take back the answer for a photo and its copies. A class that nothing else speaks of goes with it."""
+        items = self._items(index)
+        self.task.leave_to_model(items)
+        for label in {item.label for item in items} - {None, *self.task.filled_classes(), *self.task.descriptions}:
+            self.task.remove_class(label)
 
     def skip(self, index: int) -> None:
         """Don't suggest this photo again."""
         self.skipped.update(self.copies(index))
 
-    def add_names(self, names: Iterable[str] | Mapping[Any, str]) -> None:
-        """Classes that have no photo yet, or their descriptions."""
-        self.descriptions |= names if isinstance(names, Mapping) else {name: name for name in names}
+    def add_names(self, names: str | Iterable[str] | Mapping[Any, str]) -> None:
+        """Classes that have no photo yet: a name, several names, or a description for each label."""
+        if not isinstance(names, Mapping):
+            names = {name: name for name in ([names] if isinstance(names, str) else names)}
+        self.task.classes = list(dict.fromkeys([*self.task.classes, *names]))
+        self.task.descriptions |= names
 
     def follow(self, task: Task) -> None:
-        """Take a task's classes and answers, in place of the pile's own. The pile holds some of its queries."""
-        taught, keys = task.taught(), {photo.key for photo in self.photos}
-        answers = dict.fromkeys(item.photo.key for item in task.strangers) | taught
-        self.given = {index: answers[photo.key] for index, photo in enumerate(self.photos) if photo.key in answers}
-        self._examples = [(item.photo, item.label) for item in task.examples if item.photo.key not in keys]
-        self.settings["use_names"], self.descriptions = task.settings.use_names, task.described()
+        """Work on another task, which has the pile's photos among its queries."""
+        self.task, self.settings["use_names"] = task, task.settings.use_names
 
     def copies(self, index: int) -> list[int]:
         """The photo and its copies and near-copies."""
@@ -121,16 +143,16 @@ class Pile:
 
     def suggest(self, count: int = 1) -> list[int]:
         """The photos to ask about next: first typical ones of parts that no answer covers, then close calls."""
-        _, scores, taught = self._quick_scores()
+        (_, scores, taught), given = self._quick_scores(), self.given
         is_open = torch.tensor([original == index for index, original in enumerate(self.originals)], dtype=torch.bool)
-        is_open[[*self.given, *self.skipped]] = False
+        is_open[[*given, *self.skipped]] = False
         cover = F.pad(linear(self._plain, taught), (0, 1)).amax(1)
         margins = -scores.topk(2).values.diff()[:, 0] if scores.shape[1] > 1 else torch.zeros(len(self))
         first = (self._cosines.clamp(min=0).square().sum(1) + 1).max() if len(self) else 1
         chosen: list[int] = []
         while len(chosen) < count and is_open.any():
             gains = (self._cosines - cover[self._neighbours]).relu().square().sum(1) + (1 - cover).square()
-            turn = len(self.given) + len(chosen)
+            turn = len(given) + len(chosen)
             if scores.shape[1] < 2 or gains[is_open].max() > _NEW * first or turn % 3 == 0:
                 index = int(gains.masked_fill(~is_open, -1).argmax())
             else:
@@ -147,27 +169,32 @@ class Pile:
 
     def classifier(self) -> Model:
         """Fitted to the answers so far."""
-        taught = {self.photos[index].key: (self.photos[index], label) for index, label in self.given.items()}
-        examples = self._examples + [one for one in taught.values() if one[1] is not None]
-        strangers = [photo for photo, label in taught.values() if label is None]
-        model = Model(self.encoder, descriptions=self.descriptions if self._reads_names else None, **self.settings)
-        return model.fit([photo for photo, _ in examples], [label for _, label in examples], strangers=strangers)
+        model = Model(
+            self.encoder, descriptions=dict(self.descriptions) if self._reads_names else None, **self.settings
+        )
+        photos, labels = [item.photo for item in self.task.examples], [item.label for item in self.task.examples]
+        return model.fit(photos, labels, strangers=[item.photo for item in self.task.strangers])
 
     def labels(self) -> list[Any]:
         """The closest class of every photo, in order. A person's answer stands, and with no class yet all are None."""
-        classes = self._classes()
+        classes, given = self._classes(), self.given
         closest = (
             self.classifier().predict(self.photos).tolist() if len(classes) > 1 else [*classes, None][:1] * len(self)
         )
-        return [self.given.get(index, label) for index, label in enumerate(closest)]
+        return [given.get(index, label) for index, label in enumerate(closest)]
 
     @property
     def _reads_names(self) -> bool:
         return self._meanings is not None and self.settings.get("use_names", True)
 
     def _classes(self) -> list[Any]:
-        named = self.descriptions if self._reads_names else ()
-        return sorted({*self.given.values(), *(label for _, label in self._examples), *named} - {None})
+        return sorted(self.task.classes if self._reads_names else self.task.filled_classes())
+
+    def _items(self, index: int) -> list[Item]:
+        """The task's queries for a photo and its copies."""
+        check_number("index", index, 0, len(self) - 1, whole=True)
+        keys = {self.photos[copy].key for copy in self.copies(index)}
+        return [item for item in self.task.queries if item.photo.key in keys]
 
     def _read(self, progress: Progress | None) -> tuple[Tensor, Tensor | None, Tensor]:
         """Each photo's condensed set, its meaning, and its whole image's vector. All sets at once would take GBs."""
@@ -187,19 +214,22 @@ class Pile:
 
     def _quick_scores(self) -> tuple[list[Any], Tensor, Tensor]:
         """The classes, a score [photos, classes] from the ridge regression and the names, and the answered vectors."""
-        classes, rows = self._classes(), [index for index, label in self.given.items() if label is not None]
-        outside, meanings = self._condensed(self.encoder.encode([photo for photo, _ in self._examples]))
-        answered = torch.cat([self._plain[list(self.given)], outside])
+        classes, given, described = self._classes(), self.given, self.descriptions
+        rows = [index for index, label in given.items() if label is not None]
+        in_pile = {self.photos[row].key for row in rows}
+        others = [item for item in self.task.examples if item.photo.key not in in_pile]
+        outside, meanings = self._condensed(self.encoder.encode([item.photo for item in others]))
+        answered = torch.cat([self._plain[list(given)], outside])
         if not classes:
             return classes, torch.zeros(len(self), 0), answered
         places = {label: place for place, label in enumerate(classes)}
-        labels = [places[label] for label in (*map(self.given.get, rows), *(label for _, label in self._examples))]
+        labels = [places[label] for label in (*map(given.get, rows), *(item.label for item in others))]
         targets = F.one_hot(torch.tensor(labels, dtype=torch.long), len(classes)).float()
         vectors = torch.cat([self._plain[rows], outside])
         ridge = Ridge(vectors, usual_penalty(targets, spread(vectors, targets)) * crowding(targets))
         if self._meanings is None or meanings is None or not self._reads_names:
             return classes, self._plain @ ridge.weights(targets), answered
-        names = self.encoder.read_text([sentence(label, self.descriptions.get(label)) for label in classes]).T
+        names = self.encoder.read_text([sentence(label, described.get(label)) for label in classes]).T
         cosines = torch.cat([self._meanings[rows], meanings]) @ names
         naming = Naming(cosines, targets, ridge)
         scores = self._plain @ ridge.weights(targets - naming.evidence(cosines))

@@ -1,6 +1,5 @@
 """How right a sorted pile is, from a few photos drawn at random. Loads no torch."""
 
-import hashlib
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -41,17 +40,16 @@ class SpotCheck(NamedTuple):
 
 def spot_check(task: Task, outcomes: Sequence[Outcome]) -> SpotCheck:
     """Photos that were taught are no part of it: they are the hard ones, and the model has seen them."""
-    taught = task.taught().keys() | {item.photo.key for item in task.strangers}
     rest = [
         (item, one.answer)
         for item, one in zip(task.queries, outcomes, strict=True)
-        if item.photo.key not in taught and isinstance(one.answer, Answer)
+        if not item.teaches and isinstance(one.answer, Answer)
     ]
-    marks = [answer.is_right(item.label, task.classes) for item, answer in rest if item.vouched]
+    marks = [answer.is_right(item.label, task.classes) for item, answer in rest if item.said]
     return SpotCheck(sum(marks), len(marks), len(rest) - len(marks))
 
 
 def next_to_check(task: Task, outcomes: Sequence[Outcome]) -> int | None:
     """The index of a query that no person has labelled, in a random order that every tab agrees on."""
     waiting = [index for index, one in enumerate(outcomes) if isinstance(one.answer, Answer) and not one.by_person]
-    return min(waiting, key=lambda index: hashlib.sha256(repr(task.queries[index].id).encode()).digest(), default=None)
+    return min(waiting, key=lambda index: task.queries[index].id, default=None)  # an id is a hash

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fewshot.data.names import NONE_OF_THESE
 from fewshot.errors import InputError
 from fewshot.photos.sources import Photo
 
@@ -47,8 +48,7 @@ def check_distinct(photos: list[Photo], labels: list[Any]) -> None:
             raise InputError(same_image_message(photo.name, labels[index], photos[twin].name, labels[twin]))
 
 
-def same_image_message(name: str, label: str, other_name: str, other_label: str) -> str:
-    return (
-        f"{name} (class “{label}”) is the same image as {other_name} (class “{other_label}”). "
-        "An image can be an example of only one class."
-    )
+def same_image_message(name: str, label: Any, other_name: str, other_label: Any) -> str:
+    """A label of None is "none of these"."""
+    one, other = (NONE_OF_THESE.lower() if each is None else f"class “{each}”" for each in (label, other_label))
+    return f"{name} ({one}) is the same image as {other_name} ({other}). An image can be an example of only one class."

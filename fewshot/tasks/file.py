@@ -20,7 +20,7 @@ from fewshot.storage.archives import zip_bytes
 from fewshot.storage.files import write_whole
 from fewshot.storage.records import reading
 from fewshot.tasks.history import History
-from fewshot.tasks.record import ROLES, from_record, to_record
+from fewshot.tasks.record import from_record, record_of, to_tables
 from fewshot.tasks.task import Task
 
 SUFFIX = ".fewshot"
@@ -33,18 +33,15 @@ def pack_task(task: Task, with_location: bool = False) -> bytes:
     def packed(photo: Photo) -> bytes:
         return file_bytes(photo) if with_location else without_location(file_bytes(photo))
 
-    photos, task = {item.photo.digest: item.photo for item in task.items()}, task.copy()
+    photos = {held.whole.digest: held.whole for held in task.photos.values()}
     digests = dict(
         zip(photos, decoders().map(lambda photo: content_digest(packed(photo)), photos.values()), strict=True)
     )
-    for role in ROLES:
-        items = getattr(task, role)
-        setattr(
-            task,
-            role,
-            [replace(one, photo=replace(one.photo, known_digest=digests[one.photo.digest])) for one in items],
-        )
-    files: dict[str, Callable[[], bytes]] = {_RECORD: to_record(task).encode}  # first, since the file is known by it
+    tables = to_tables(task)
+    for row in tables["photos"].values():
+        row["digest"] = digests[row["digest"]]
+    # The record comes first, since the file is known by it.
+    files: dict[str, Callable[[], bytes]] = {_RECORD: record_of(tables, History()).encode}
     files |= {f"images/{digests[old]}": partial(packed, photo) for old, photo in photos.items()}
     if is_own(task.settings.encoder):
         files[_ENCODER] = checkpoint_path(task.settings.encoder).read_bytes

@@ -1,31 +1,40 @@
-"""A task's changes, so that any of them can be undone and made again. The store keeps a copy of the task for each."""
+"""The list of a task's changes. The store keeps a patch for each, with which it can be undone and made again."""
 
 from typing import NamedTuple
 
-MAX_STEPS = 100
+MAX_STEPS = 100  # that are made, and as many that are undone
 
 
 class Step(NamedTuple):
-    id: str  # names the copy of the task on the other side of this change
+    id: str  # names the change's patch
     what: str  # in the user's words
-    holds: bool  # that copy has photos which the task lost by this change
 
 
 class History(NamedTuple):
-    past: tuple[Step, ...] = ()  # oldest first
-    future: tuple[Step, ...] = ()  # what was undone, the latest undone last
+    """Each list has its latest step last. A new change ends the run of Redo, but keeps what was undone."""
+
+    past: tuple[Step, ...] = ()
+    future: tuple[Step, ...] = ()  # undone since the last change
+    shelved: tuple[Step, ...] = ()  # undone before it
 
     def steps(self) -> tuple[Step, ...]:
-        return self.past + self.future
+        return self.past + self.future + self.shelved
 
-    def way(self, backwards: bool) -> tuple[Step, ...]:
-        return self.past if backwards else self.future
+    @property
+    def version(self) -> tuple[str, ...]:
+        """Equal for two states of a task that the same changes have led to."""
+        return tuple(step.id for step in self.past)
 
     def after(self, step: Step) -> "History":
-        return History((*self.past, step)[-MAX_STEPS:])
+        """When `step` has been made, for the first time or again."""
+        past = (*self.past, step)[-MAX_STEPS:]
+        if self.future[-1:] == (step,):
+            return History(past, self.future[:-1], self.shelved)
+        return History(past, (), _without(self.shelved + self.future, step)[-MAX_STEPS:])
 
-    def crossed(self, step: Step, backwards: bool) -> "History":
-        """After an undo or a redo, of which `step` is the way back."""
-        if backwards:
-            return History(self.past[:-1], (*self.future, step))
-        return History((*self.past, step), self.future[:-1])
+    def undone(self, step: Step) -> "History":
+        return History(_without(self.past, step), (*self.future, step), self.shelved)
+
+
+def _without(steps: tuple[Step, ...], step: Step) -> tuple[Step, ...]:
+    return tuple(other for other in steps if other != step)

@@ -1,60 +1,102 @@
-"""task.json: a task as text, without its photos."""
+"""task.json: a task as tables of text, without its photos."""
 
 import re
 from collections.abc import Callable
 from dataclasses import asdict
-from typing import Any
+from typing import Any, get_args
 
+from fewshot.errors import check_choice
 from fewshot.photos.sources import Photo, crop
 from fewshot.storage.records import dump_record, parse_record
+from fewshot.tasks.annotations import Annotation, Origin, TaskPhoto, Use
 from fewshot.tasks.history import History, Step
-from fewshot.tasks.settings import TaskSettings, from_version_1
-from fewshot.tasks.task import Item, Role, Task
+from fewshot.tasks.migration import MIGRATIONS
+from fewshot.tasks.patches import Tables
+from fewshot.tasks.settings import TaskSettings
+from fewshot.tasks.task import Task
 
-VERSION = 2
+VERSION = 3
 _HEXADECIMAL = re.compile(r"[0-9a-f]{16,64}")
-ROLES: tuple[Role, ...] = ("examples", "queries", "strangers")
+
+FindPhoto = Callable[[str, str], Photo]  # from a digest and a name
 
 
-def _from_version_1(record: dict[str, Any]) -> dict[str, Any]:
-    empty = {"strangers": [], "descriptions": {}, "history": {"past": [], "future": []}}
-    return record | empty | {"settings": from_version_1(record["settings"])}
+def to_tables(task: Task) -> Tables:
+    photos = {
+        id: {"digest": held.whole.digest, "name": held.whole.name, "in_pile": held.in_pile, "group": held.group}
+        for id, held in task.photos.items()
+    }
+    annotations = {
+        id: {
+            "photo": one.photo_id,
+            "label": one.label,
+            "use": one.use,
+            "box": list(one.box) if one.box else None,
+            "origin": one.origin,
+            "reviewed": one.is_reviewed,
+        }
+        for id, one in task.annotations.items()
+    }
+    return {
+        "about": {"title": task.title},
+        "settings": asdict(task.settings),
+        "classes": {label: task.descriptions.get(label, "") for label in task.classes},
+        "photos": photos,
+        "annotations": annotations,
+    }
 
 
-def to_record(task: Task, with_history: bool = False) -> str:
-    def row(item: Item) -> dict[str, Any]:
-        fields = {"digest": item.photo.digest, "name": item.photo.name, "label": item.label, "box": item.photo.box}
-        return fields | {"vouched": True} if item.vouched else fields
+def from_tables(tables: Tables, find: FindPhoto) -> Task:
+    """Checks each value, but not whether the task `is_sound`."""
 
-    fields: dict[str, Any] = {"title": task.title, "settings": asdict(task.settings), "classes": task.classes}
-    fields |= {"descriptions": task.descriptions} | {role: list(map(row, getattr(task, role))) for role in ROLES}
-    history = task.history if with_history else History()
-    return dump_record("task", VERSION, fields | {"history": history._asdict()}, indent=None)
+    def photo(id: str, row: dict[str, Any]) -> TaskPhoto:
+        whole = find(_hexadecimal(row["digest"]), _text(row["name"]))
+        return TaskPhoto(id, whole, bool(row["in_pile"]), _optional_text(row["group"]))
+
+    def annotation(id: str, row: dict[str, Any]) -> Annotation:
+        check_choice("use of an annotation", row["use"], get_args(Use))
+        check_choice("origin of an annotation", row["origin"], get_args(Origin))
+        box = None if row["box"] is None else crop(b"", row["box"]).box
+        label = _optional_text(row["label"])
+        return Annotation(id, _text(row["photo"]), label, row["use"], box, row["origin"], bool(row["reviewed"]))
+
+    return Task(
+        _text(tables["about"]["title"]),
+        TaskSettings(**tables["settings"]),
+        list(tables["classes"]),
+        {label: text for label, text in tables["classes"].items() if _text(text)},
+        {id: photo(id, row) for id, row in tables["photos"].items()},
+        {id: annotation(id, row) for id, row in tables["annotations"].items()},
+    )
 
 
-def from_record(text: bytes, name: str, find: Callable[[str, str], Photo]) -> Task:
-    """`find(digest, name)` gives a Photo with that digest. Call it within `reading`, which names what is damaged."""
+def to_record(task: Task) -> str:
+    """Without its history, so it is equal for tasks that hold the same."""
+    return record_of(to_tables(task), History())
 
-    def item(row: dict[str, Any]) -> Item:
-        photo = find(_hexadecimal(row["digest"]), _text(row["name"]))
-        label = None if row["label"] is None else _text(row["label"])
-        return Item(photo if row["box"] is None else crop(photo, row["box"]), label, bool(row.get("vouched")))
 
-    def steps(side: str) -> tuple[Step, ...]:
-        return tuple(Step(_hexadecimal(id), _text(what), bool(holds)) for id, what, holds in record["history"][side])
+def record_of(tables: Tables, history: History) -> str:
+    return dump_record("task", VERSION, {**tables, "history": history._asdict()}, indent=None)
 
-    record = parse_record("task", VERSION, text, name, {1: _from_version_1})
-    examples, queries, strangers = (list(map(item, record[role])) for role in ROLES)
-    classes = list(dict.fromkeys(map(_text, [*record["classes"], *(one.label for one in examples)])))
-    descriptions = {label: _text(text) for label, text in record["descriptions"].items()}
-    settings, history = TaskSettings(**record["settings"]), History(steps("past"), steps("future"))
-    return Task(_text(record["title"]), classes, examples, queries, settings, strangers, descriptions, history=history)
+
+def from_record(text: bytes, name: str, find: FindPhoto) -> Task:
+    """Of any version. Call it within `reading`, which names what is damaged."""
+    record = parse_record("task", VERSION, text, name, MIGRATIONS)
+    if not (task := from_tables(record, find)).is_sound():
+        raise ValueError("an annotation has no photo or no class")
+    lists = (record["history"][side] for side in History._fields)
+    task.history = History(*(tuple(Step(_hexadecimal(id), _text(what)) for id, what in steps) for steps in lists))
+    return task
 
 
 def _text(value: object) -> str:
     if not isinstance(value, str):
         raise ValueError(f"{value!r:.40} is not text")
     return value
+
+
+def _optional_text(value: object) -> str | None:
+    return None if value is None else _text(value)
 
 
 def _hexadecimal(value: str) -> str:

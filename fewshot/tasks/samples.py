@@ -5,6 +5,7 @@ from pathlib import Path
 
 from fewshot.data.dataset import dataset_of
 from fewshot.data.finding import find_photos
+from fewshot.data.labelled import Labelled
 from fewshot.photos.sources import as_photo
 from fewshot.tasks.task import Task
 
@@ -18,10 +19,16 @@ SAMPLES = {
 
 def sample_task(name: str = "things") -> Task:
     task = Task(SAMPLES[name])
-    for role, add in (("examples", task.add_examples), ("queries", task.add_queries)) if name != "pile" else ():
-        found = find_photos([SAMPLES_FOLDER / name / role])
-        add([replace(photo, name=photo.short_name) for photo in found.photos], dataset_of(found).examples().labels)
-    task.queries.sort(key=lambda item: item.photo.digest)  # mixed, as a user's would be
+    if name != "pile":
+        examples, queries = (_labelled(SAMPLES_FOLDER / name / part) for part in ("examples", "queries"))
+        task.add_examples(examples.photos, examples.labels)
+        mixed = queries.take(sorted(range(len(queries.photos)), key=lambda index: queries.photos[index].digest))
+        task.add_queries(mixed.photos, mixed.labels)
     if unlabelled := {"things": "scenes", "pile": "pile"}.get(name):
         task.add_queries([as_photo(path, path.name) for path in sorted((SAMPLES_FOLDER / unlabelled).glob("*.jpg"))])
     return task
+
+
+def _labelled(folder: Path) -> Labelled:
+    found = dataset_of(find_photos([folder])).examples()
+    return Labelled([replace(photo, name=photo.short_name) for photo in found.photos], found.labels)

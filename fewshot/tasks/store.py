@@ -1,36 +1,30 @@
-"""Tasks on disk: a folder each, with task.json, the untouched photos and their thumbnails named by digest, and history.
+"""The stored tasks, and their histories.
 
-A change is made to the task as it is on disk at that moment, under a lock, so two writers never lose
-each other's work. Photos are written first and task.json last, so a crash leaves the old task whole.
+A change is made to the task as it is on disk at that moment, under a lock, so two writers never lose each other's work.
 """
 
-import gzip
-import os
 import re
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
-from functools import lru_cache, partial
-from pathlib import Path
 from typing import NamedTuple
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
+from fewshot.data.names import some
 from fewshot.errors import InputError
-from fewshot.photos.decoding import file_bytes
-from fewshot.photos.sources import Photo, as_photo
-from fewshot.photos.thumbnails import problems, thumbnail_path
-from fewshot.storage.cache import FEATURES
-from fewshot.storage.files import patiently, read_whole, write_whole, writing
+from fewshot.storage.files import patiently
 from fewshot.storage.places import home
-from fewshot.storage.records import reading
-from fewshot.tasks.history import MAX_STEPS, History, Step
-from fewshot.tasks.record import from_record, to_record
+from fewshot.tasks.folder import RECORD, TaskFolder
+from fewshot.tasks.history import History, Step
+from fewshot.tasks.patches import ConflictError, Tables, difference, inverse, patched
+from fewshot.tasks.record import from_tables, to_tables
 from fewshot.tasks.task import Task
 
-_RECORD = "task.json"
+ID_LENGTH = 24
+
+Naming = str | Callable[[Task, Task], str]  # a change's name, or a function of the task before and after it
 
 
 class Listing(NamedTuple):
@@ -42,79 +36,104 @@ class Listing(NamedTuple):
 
 def new_id() -> str:
     """One that can't be guessed."""
-    return secrets.token_hex(12)
+    return secrets.token_hex(ID_LENGTH // 2)
 
 
 def create(task: Task, task_id: str | None = None) -> Task:
     """Store a copy. Under an id that is taken, the task that has it is returned as it is."""
-    folder = _folder(task_id := task_id or new_id())
+    folder = _folder(task_id or new_id())
     sweep()
-    with _locked(folder):
-        if not (folder / _RECORD).exists():
+    with folder.locked():
+        if not folder.record.exists():
             try:
-                _write(replace(task, history=History()), folder)
+                folder.write(to_tables(task), History(), (held.whole for held in task.photos.values()))
             except BaseException:
-                shutil.rmtree(folder, ignore_errors=True)
+                shutil.rmtree(folder.path, ignore_errors=True)
                 raise
-    return load(task_id)
+    return folder.read()
 
 
 def load(task_id: str) -> Task:
-    """The caller's own copy. A task that hasn't changed on disk is not taken apart again."""
-    path = _existing(task_id) / _RECORD
-    with reading("task", str(path)):
-        return replace(_parsed(read_whole(path), path.parent).copy(), id=task_id)
+    """The caller's own copy."""
+    return _existing(task_id).read()
 
 
 @contextmanager
-def edit(task_id: str, what: str = "A change") -> Iterator[Task]:
-    """Yield the task as it is now, and store it unless the block raises. `what` names the change in its history."""
-    with _locked(folder := _existing(task_id)):
-        before = load(task_id)
+def edit(task_id: str, what: Naming = "A change", seen: Task | None = None) -> Iterator[Task]:
+    """Yield the task as it is now, and store it unless the block raises. `what` names the change in its history.
+
+    `seen` is the task as the person who makes the change last saw it. A change that would replace or remove an
+    annotation which they haven't seen raises InputError.
+    """
+    with _opened(task_id) as (folder, before):
         yield (task := before.copy())
-        if (record := to_record(before)) != to_record(task):
-            step = _keep(folder, record, what, holds=not _digests(before) <= _digests(task))
-            _write(replace(task, history=before.history.after(step)), folder)
+        tables = to_tables(task)
+        if patch := difference(to_tables(before), tables):
+            if seen:
+                _check_seen(seen, before, task)
+            step = Step(secrets.token_hex(8), what if isinstance(what, str) else what(before, task))
+            folder.write_patch(step, patch)
+            folder.write(tables, before.history.after(step), (held.whole for held in task.photos.values()))
 
 
-def undo(task_id: str, step_id: str) -> None:
-    """Take back this change and all after it. One that has been taken back already is left at that."""
-    _travel(task_id, step_id, backwards=True)
+def undo(task_id: str, *step_ids: str) -> None:
+    """Take back just these steps, the latest first. One that is undone already is left at that.
+
+    Later steps stay. If one of them builds on what would be taken back, nothing is, and InputError says so.
+    """
+    with _opened(task_id) as (folder, task):
+        tables, history = to_tables(task), task.history
+        named = _named_steps(history, step_ids)
+        for step in [one for one in reversed(history.past) if one in named]:
+            tables = _without(folder, tables, step, history.past[history.past.index(step) + 1 :])
+            history = history.undone(step)
+        if history != task.history:
+            folder.write(tables, history)
 
 
 def redo(task_id: str, step_id: str) -> None:
-    _travel(task_id, step_id, backwards=False)
+    """Make a step that was undone again, or raise InputError if it no longer fits the task."""
+    with _opened(task_id) as (folder, task):
+        (step,) = _named_steps(task.history, [step_id])
+        if step not in task.history.past:
+            try:
+                tables = _with(folder, to_tables(task), step)
+            except ConflictError:
+                raise InputError(f"The task has changed since, so “{step.what}” can't be made again.") from None
+            folder.write(tables, task.history.after(step))
 
 
-def forget_history(task_id: str) -> None:
-    """And with it the photos that were removed."""
-    with _locked(folder := _existing(task_id)):
-        _write(replace(load(task_id), history=History()), folder)
+def forget_history(task_id: str, seen: History | None = None) -> None:
+    """And with it the photos that were removed. It raises InputError if there are other steps than those `seen`."""
+    with _opened(task_id) as (folder, task):
+        if seen and task.history.steps() and task.history != seen:
+            raise InputError("The task has changed in another tab, so its history was kept.")
+        folder.write(to_tables(task), History())
 
 
 def delete(task_id: str) -> None:
-    if (folder := _folder(task_id)).exists():
-        with _locked(folder):
-            patiently(lambda: (folder / _RECORD).unlink(missing_ok=True))
-        _erase(folder)
+    if (folder := _folder(task_id)).path.exists():
+        with folder.locked():
+            patiently(lambda: folder.record.unlink(missing_ok=True))
+        folder.erase()
 
 
 def sweep() -> None:
     """Erase what a kill left of a task that was being made or deleted."""
-    for folder in (home() / "tasks").glob("*/"):
+    for folder in map(TaskFolder, (home() / "tasks").glob("*/")):
         with suppress(Timeout, OSError):
-            if not (folder / _RECORD).exists() and (folder / "images").exists():
-                with FileLock(folder / ".lock", timeout=0):
-                    is_remnant = not (folder / _RECORD).exists()
+            if not folder.record.exists() and folder.images.exists():
+                with folder.lock(timeout=0):
+                    is_remnant = not folder.record.exists()
                 if is_remnant:
-                    _erase(folder)
+                    folder.erase()
 
 
 def list_tasks() -> list[Listing]:
     """Newest first. One that can't be read is listed too, so that it can be seen and deleted."""
     sweep()
     listings = []
-    for path in (home() / "tasks").glob(f"*/{_RECORD}"):
+    for path in (home() / "tasks").glob(f"*/{RECORD}"):
         with suppress(FileNotFoundError):
             changed, task_id = path.stat().st_mtime, path.parent.name
             try:
@@ -124,94 +143,65 @@ def list_tasks() -> list[Listing]:
     return sorted(listings, key=lambda listing: -listing.changed)
 
 
-def _folder(task_id: str) -> Path:
-    if not re.fullmatch(r"[0-9a-f]{24}", task_id):
+def _folder(task_id: str) -> TaskFolder:
+    if not re.fullmatch(f"[0-9a-f]{{{ID_LENGTH}}}", task_id):
         raise InputError("There is no such task.")
-    return home() / "tasks" / task_id
+    return TaskFolder(home() / "tasks" / task_id)
 
 
-def _existing(task_id: str) -> Path:
-    if not ((folder := _folder(task_id)) / _RECORD).exists():
+def _existing(task_id: str) -> TaskFolder:
+    if not (folder := _folder(task_id)).record.exists():
         raise InputError("That task no longer exists.")
     return folder
 
 
 @contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    with writing(folder / _RECORD), FileLock(folder / ".lock"):
-        yield
+def _opened(task_id: str) -> Iterator[tuple[TaskFolder, Task]]:
+    """The task's folder, locked, and the task as it is now."""
+    with (folder := _existing(task_id)).locked():
+        task = load(task_id)
+        folder.upgrade_history(task)
+        yield folder, task
 
 
-def _erase(folder: Path) -> None:
-    FEATURES.forget(_names_in(folder / "images"))
-    shutil.rmtree(folder, ignore_errors=True)
+def _check_seen(seen: Task, before: Task, after: Task) -> None:
+    unseen = {
+        before.photos[old.photo_id].whole.short_name
+        for id, old in before.annotations.items()
+        if old != after.annotations.get(id) and old != seen.annotations.get(id)
+    }
+    if unseen:
+        raise InputError(
+            f"Nothing was changed, because another tab has changed {some(sorted(unseen), 3)} meanwhile. "
+            "This page shows that now."
+        )
 
 
-def _names_in(folder: Path) -> set[str]:
-    return set(os.listdir(folder)) if folder.is_dir() else set()  # noqa: PTH208
+def _named_steps(history: History, ids: Collection[str]) -> list[Step]:
+    found = [step for step in history.steps() if step.id in ids]
+    if len(found) < len(set(ids)):
+        raise InputError("The task has changed in another tab, and that step is no longer in its history.")
+    return found
 
 
-def _digests(task: Task) -> set[str]:
-    return {item.photo.digest for item in task.items()}
+def _without(folder: TaskFolder, tables: Tables, step: Step, later: tuple[Step, ...]) -> Tables:
+    """The task as it would be if `step` had never been made: go back to before it, and make the later ones again."""
+    for one in reversed((step, *later)):
+        tables = patched(tables, inverse(folder.read_patch(one)))
+    for one in later:
+        try:
+            tables = _with(folder, tables, one)
+        except ConflictError:
+            raise InputError(
+                f"The task has changed since “{step.what}”, and “{one.what}” builds on it. Nothing was undone."
+            ) from None
+    return tables
 
 
-@lru_cache(maxsize=8)
-def _parsed(text: bytes, folder: Path) -> Task:
-    return from_record(text, str(folder / _RECORD), partial(_stored_photo, str(folder)))
-
-
-@lru_cache(maxsize=2**16)
-def _stored_photo(folder: str, digest: str, name: str) -> Photo:
-    path = f"{folder}/images/{digest}"
-    return Photo(name, as_photo(path, name).read, digest, stored_at=path)
-
-
-def _keep(folder: Path, record: str, what: str, holds: bool) -> Step:
-    step = Step(secrets.token_hex(8), what, holds)
-    write_whole(folder / "history" / step.id, gzip.compress(record.encode(), 1))
-    return step
-
-
-def _kept(folder: Path, step_id: str) -> Task:
-    with reading("task", str(path := folder / "history" / step_id)):
-        return from_record(gzip.decompress(read_whole(path)), str(path), partial(_stored_photo, str(folder)))
-
-
-@lru_cache(maxsize=2 * MAX_STEPS)
-def _held(folder: Path, step_id: str) -> set[str]:
-    with suppress(InputError):
-        return _digests(_kept(folder, step_id))
-    return set()
-
-
-def _travel(task_id: str, step_id: str, backwards: bool) -> None:
-    with _locked(folder := _existing(task_id)):
-        task = start = load(task_id)
-        while any(step.id == step_id for step in task.history.way(backwards)):
-            way = task.history.way(backwards)
-            other = _kept(folder, way[-1].id)
-            step = _keep(folder, to_record(task), way[-1].what, holds=not _digests(task) <= _digests(other))
-            task = replace(other, history=task.history.crossed(step, backwards))
-        if task is not start:
-            _write(task, folder)
-
-
-def _write(task: Task, folder: Path) -> None:
-    images, steps = folder / "images", task.history.steps()
-    stored, wanted = _names_in(images), {item.photo.digest: item.photo for item in task.items()}
-    new = wanted.keys() - stored
-    for digest in new:
-        if (pinned := wanted[digest].pinned()).digest != digest:
-            raise InputError(f"{pinned.name}: the file changed while it was being added. Add it again.")
-        write_whole(images / digest, file_bytes(pinned))
-    write_whole(folder / _RECORD, to_record(task, with_history=True).encode())
-    list(problems([_stored_photo(str(folder), digest, "") for digest in new]))  # which leaves their thumbnails on disk
-    for name in _names_in(folder / "history") - {step.id for step in steps}:
-        (folder / "history" / name).unlink(missing_ok=True)
-    if unused := stored - wanted.keys():
-        unused = unused.difference(*(_held(folder, step.id) for step in steps if step.holds))
-    for name in unused:
-        thumbnail_path(images / name).unlink(missing_ok=True)
-        (images / name).unlink(missing_ok=True)
-    if unused:
-        FEATURES.forget(unused)
+def _with(folder: TaskFolder, tables: Tables, step: Step) -> Tables:
+    """The task after a step that was made on another state of it. Raises ConflictError if it doesn't fit this one."""
+    tables = patched(tables, folder.read_patch(step))
+    task = from_tables(tables, folder.find)
+    if not task.is_sound() or task.contradiction():
+        raise ConflictError
+    return tables

@@ -1,0 +1,219 @@
+"""A task's photos and annotations, the views of them, and the few changes that all others are made of."""
+
+import copy
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+from fewshot.data.labelled import Labelled
+from fewshot.data.names import some
+from fewshot.photos.sources import Box, Photo, content_digest, crop
+from fewshot.tasks.annotations import Annotation, Item, TaskPhoto, Use
+from fewshot.tasks.history import History
+from fewshot.tasks.settings import TaskSettings
+
+UNTITLED = "My task"
+
+_ID_LENGTH = 12
+_VIEWS = ("annotated", "examples", "strangers", "queries")
+
+
+@dataclass
+class Contents:
+    """The one record of what was said of which photo. `id` is None until it is stored. A class may have only a name.
+
+    `photos` and `annotations` are by id, and are changed only through methods, which keep the views current. The same
+    pixels may be there under several names, and then every label that a person gave them is the same.
+    """
+
+    title: str
+    settings: TaskSettings = field(default_factory=TaskSettings)
+    classes: list[Any] = field(default_factory=list)
+    descriptions: dict[Any, str] = field(default_factory=dict)  # by class, in the place of its name
+    photos: dict[str, TaskPhoto] = field(default_factory=dict)
+    annotations: dict[str, Annotation] = field(default_factory=dict)
+    id: str | None = None
+    history: History = field(default_factory=History)
+
+    def copy(self) -> Self:
+        twin = copy.copy(self)
+        twin.classes, twin.descriptions = self.classes.copy(), self.descriptions.copy()
+        twin.photos, twin.annotations = self.photos.copy(), self.annotations.copy()
+        return twin
+
+    # Views
+
+    @cached_property
+    def annotated(self) -> tuple[Item, ...]:
+        """An item for each label that a person gave."""
+        return tuple(
+            Item(one.id, one.photo_id, self.photos[one.photo_id].part(one.box), one.label, one)
+            for one in self.annotations.values()
+            if one.is_persons_label
+        )
+
+    @cached_property
+    def examples(self) -> tuple[Item, ...]:
+        """What teaches a class, with the same pixels once."""
+        return _distinct(item for item in self.annotated if item.is_example)
+
+    @cached_property
+    def strangers(self) -> tuple[Item, ...]:
+        """What teaches "none of these"."""
+        return _distinct(item for item in self.annotated if item.teaches and item.label is None)
+
+    @cached_property
+    def queries(self) -> tuple[Item, ...]:
+        """The pile: an item for each photo that is to be classified."""
+        said_of_pixels = {item.photo.key: item.said for item in (*self.annotated, *self.examples, *self.strangers)}
+        from_files = {one.photo_id: one.label for one in self.annotations.values() if one.origin == "file"}
+        items = []
+        for held in self.photos.values():
+            if held.in_pile:
+                own = self.annotations.get(held.id)
+                photo = held.part(own.box if own else None)
+                said = own if own and own.use == "teaches" else said_of_pixels.get(photo.key)
+                label = said.label if said else from_files.get(held.id)
+                items.append(Item(held.id, held.id, photo, label, said, held.group))
+        return tuple(items)
+
+    @property
+    def heading(self) -> str:
+        """The title or, until it is given one, its first classes."""
+        return some(self.classes, 3) if self.title == UNTITLED and self.classes else self.title
+
+    def in_pile(self, item: Item) -> bool:
+        return self.photos[item.photo_id].in_pile
+
+    def photo_count(self) -> int:
+        return len(self._files())
+
+    def examples_of(self, label: Any) -> list[Item]:
+        return [item for item in self.examples if item.label == label]
+
+    def given_examples(self) -> list[Item]:
+        """Those that were added as examples, and are not photos of the pile."""
+        return [item for item in self.annotated if item.is_example and not self.in_pile(item)]
+
+    def filled_classes(self) -> list[Any]:
+        filled = {item.label for item in self.examples}
+        return [label for label in self.classes if label in filled]
+
+    def usable_classes(self, reads_names: bool) -> list[Any]:
+        return self.classes if reads_names and self.settings.use_names else self.filled_classes()
+
+    def described(self) -> dict[Any, str]:
+        """The text for each class that has a description, or has nothing but its name."""
+        bare = set(self.classes) - set(self.filled_classes())
+        return {
+            label: self.descriptions.get(label, label)
+            for label in self.classes
+            if label in bare or label in self.descriptions
+        }
+
+    def labelled(self) -> Labelled:
+        """The examples, and those of the queries whose class is known."""
+        classes = set(self.classes)
+        items = _distinct(item for item in (*self.examples, *self.queries) if item.label in classes)
+        return Labelled([item.photo for item in items], [item.label for item in items])
+
+    def is_sound(self) -> bool:
+        """Whether each annotation has its photo and its class, and each photo outside the pile has an annotation."""
+        annotated = {one.photo_id for one in self.annotations.values()}
+        outside = {held.id for held in self.photos.values() if not held.in_pile}
+        labels = {one.label for one in self.annotations.values() if one.is_persons_label}
+        return outside <= annotated <= self.photos.keys() and labels <= {*self.classes, None}
+
+    def contradiction(self) -> tuple[Item, Item] | None:
+        """Two items with the same pixels and different labels, if there are any."""
+        first: dict[str, Item] = {}
+        for item in self.annotated:
+            if (twin := first.setdefault(item.photo.key, item)).label != item.label:
+                return twin, item
+        return None
+
+    # Changes, which take labels as they come and check no limit
+
+    def add_photo(self, photo: Photo, in_pile: bool) -> TaskPhoto:
+        """If it joins the pile, a box that it comes with is marked."""
+        ids = photo_ids(photo.digest, photo.name, in_pile)
+        held = TaskPhoto(next(one for one in ids if one not in self.photos), replace(photo, box=None), in_pile)
+        self._put_photo(held)
+        if in_pile and photo.box:
+            self.annotate(held.id, None, "marks", photo.box)
+        return held
+
+    def annotate(self, photo_id: str, label: Any, use: Use, box: Box | None = None) -> Annotation:
+        """Add one more annotation by a person to a photo."""
+        ids = itertools.chain([photo_id], (f"{photo_id}-{number}" for number in itertools.count(2)))
+        free = next(one for one in ids if one not in self.annotations)
+        self.put(made := Annotation(free, photo_id, label, use, crop(self.photos[photo_id].whole, box).box))
+        return made
+
+    def say(self, items: Sequence[Item], label: Any, use: Use = "teaches") -> None:
+        """Give items a label in place of any that they had. It holds for the same pixels in other files too."""
+        self._relabel_pixels({item.photo.key for item in items}, label)
+        for item in items:
+            old = self.annotations.get(item.id) or Annotation(item.id, item.photo_id, label, use)
+            self.put(old._replace(label=label, use=use))
+        if label is not None and label not in self.classes:
+            self.classes.append(label)
+
+    def withdraw(self, annotation_ids: Iterable[str]) -> None:
+        """Take labels back. A photo of the pile keeps its box, and any other photo goes with its last annotation."""
+        for old in [self.annotations[one] for one in set(annotation_ids) if one in self.annotations]:
+            if old.box and old.id == old.photo_id and self.photos[old.photo_id].in_pile:
+                self.put(Annotation(old.id, old.photo_id, None, "marks", old.box))
+            else:
+                del self.annotations[old.id]
+        in_use = {one.photo_id for one in self.annotations.values()}
+        self.photos = {id: held for id, held in self.photos.items() if held.in_pile or id in in_use}
+        self._forget_views()
+
+    def put(self, annotation: Annotation) -> None:
+        """Add an annotation, or replace the one with its id."""
+        self.annotations[annotation.id] = annotation
+        self._forget_views()
+
+    def _put_photo(self, held: TaskPhoto) -> None:
+        self.photos[held.id] = held
+        self._forget_views()
+
+    def _drop_photos(self, ids: set[str]) -> None:
+        self.photos = {id: held for id, held in self.photos.items() if id not in ids}
+        self.annotations = {id: one for id, one in self.annotations.items() if one.photo_id not in ids}
+        self._forget_views()
+
+    def _relabel_pixels(self, keys: set[str], label: Any) -> None:
+        for item in self.annotated:
+            if item.photo.key in keys and item.label != label:
+                self.put(self.annotations[item.id]._replace(label=label, is_reviewed=False))
+
+    def _labels_by_pixels(self) -> dict[str, list[Item]]:
+        found = defaultdict(list)
+        for item in self.annotated:
+            found[item.photo.key].append(item)
+        return found
+
+    def _files(self) -> set[tuple[str | None, str]]:
+        return {(held.whole.digest, held.whole.name) for held in self.photos.values()}
+
+    def _forget_views(self) -> None:
+        for name in _VIEWS:
+            vars(self).pop(name, None)
+
+
+def photo_ids(digest: str, name: str, in_pile: bool) -> Iterator[str]:
+    """Ids for a file, of which it takes the first that is free. So a sample's are the same whenever it is made."""
+    for number in itertools.count():
+        yield content_digest(f"{in_pile} {digest} {name} {number}".encode(errors="replace"))[:_ID_LENGTH]
+
+
+def _distinct(items: Iterable[Item]) -> tuple[Item, ...]:
+    first: dict[str, Item] = {}
+    for item in items:
+        first.setdefault(item.photo.key, item)
+    return tuple(first.values())
