@@ -93,7 +93,7 @@ def test_all_that_was_said_in_version_2_opens_and_its_history_still_works(tmp_pa
         assert said(task) == expected
         assert [(item.label, item.photo.box, item.said.is_reviewed) for item in task.examples] == [
             ("a", None, True),
-            ("b", (0, 0, 0.5, 1), False),
+            ("a", (0, 0, 0.5, 1), False),
             ("b", (0.5, 0, 1, 1), False),
             ("c", None, False),
         ]
