@@ -5,7 +5,7 @@ from pathlib import Path
 
 import streamlit as st
 
-from common import bar, sidebar, text, uploads
+from common import bar, sidebar, state, text, uploads
 from fewshot.errors import FewshotError
 from fewshot.runtime.memory import collect_less_often, share_heaps
 
@@ -28,6 +28,7 @@ page = st.navigation(
 )
 st.html(Path(__file__).with_name("common") / "layout.css")
 try:
+    state.restore()
     sidebar.show()
     st.session_state["banner_slot"] = st.container(key="banner")
     uploads.take_in()

@@ -34,14 +34,11 @@ def setting(widget: Callable[..., Any], label: str, name: str, *arguments: Any, 
 
 def show() -> None:
     st.sidebar.header("Fewshot Explorer")
-    top, research = st.sidebar.container(), st.sidebar.expander("For researchers", key="research")
-    choices = research.container()
-    state.restore(research.container())
-    with top:
+    with st.sidebar:
         _task()
         _plain_settings(state.task().settings)
-    with choices:
-        _research_settings(state.task().settings)
+        with st.expander("For researchers", key="research"):
+            _research_settings(state.task().settings)
 
 
 def _task() -> None:

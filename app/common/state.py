@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import Any
 
 import streamlit as st
-from streamlit.delta_generator import DeltaGenerator
 
 from common import access, text, work
 from fewshot.encoders.registry import DEFAULT_ENCODER
@@ -25,12 +24,15 @@ _NEW = "new"
 _OWN_SALT = task_store.new_id()  # for the ids of adopted tasks, where all browsers are one person's
 
 
-def restore(slot: DeltaGenerator) -> None:
-    """Read the task afresh at the top of every run, since another browser may have changed it."""
+def restore() -> None:
+    """Read the task afresh at the top of every run, since another browser may have changed it.
+
+    A hidden widget binds the task to the address. It must not be put where it can be folded away, as in the sidebar:
+    at a change of page, Streamlit drops the part of the address of any widget that the browser hasn't mounted.
+    """
     if st.session_state.pop("switched", False):
         st.session_state["task"] = "" if reference() == _FIRST else reference()
-    about = "It is also in this page's address. Paste another to open that task."
-    wanted = slot.text_input("Task id", help=about, **work.kept("task")).strip() or _FIRST
+    wanted = st.text_input("Task id", **work.kept("task")).strip() or _FIRST
     try:
         _load(wanted)
     except InputError as error:
