@@ -1,7 +1,10 @@
+import inspect
+
 import numpy as np
 import pytest
 
 from fewshot import Classifier, InputError
+from fewshot.classifier.model import Model
 from fewshot.matching.names import METRICS, SET_METRICS
 from helpers import EXAMPLES, QUERIES, labels_of, noise
 
@@ -79,3 +82,67 @@ def test_bad_examples_can_be_skipped(small):
     assert len(skipped) == 2
     model = Classifier(small).fit(images, "abcd", skip=skipped.append)
     assert model.predict(EXAMPLES[:2]).tolist() == model.classes_.tolist() == ["a", "d"]
+
+
+def test_bad_strangers_and_a_bad_first_row_can_be_skipped(small):
+    skipped, labels = [], labels_of(EXAMPLES)
+    model = Classifier(small).fit(EXAMPLES, labels, skip=skipped.append, strangers=[b"junk", noise(0)])
+    assert model.fingerprint() == Classifier(small).fit(EXAMPLES, labels, strangers=[noise(0)]).fingerprint()
+    with pytest.raises(InputError):
+        Classifier(small).fit(EXAMPLES, labels, strangers=[b"junk"])
+    model = Classifier("precomputed").fit([[np.nan, 0], [0, 1], [1, 0]], "abc", skip=skipped.append)
+    assert (model.classes_.tolist(), len(skipped)) == (["b", "c"], 2)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"metric": "min-min"},
+        {"metric": "simplex"},
+        {"top_m": 1},
+        {"learning": "prototype"},
+        {"descriptions": {"cow": "a cow"}},
+        {"encoder": "precomputed"},
+        {"keep": np.float64(0.5)},
+        {"refine": True},
+    ],
+    ids=str,
+)
+def test_what_is_saved_after_set_params_answers_as_the_model_does(small, tmp_path, change):
+    model, queries = Classifier(small, "top-m").fit(EXAMPLES, labels_of(EXAMPLES)), QUERIES[::4]
+    fingerprint = model.fingerprint()
+    model.set_params(**change).save(tmp_path / "saved")
+    loaded = Classifier.load(tmp_path / "saved")
+    assert loaded.logits(queries) == pytest.approx(model.logits(queries), abs=1e-4)
+    assert loaded.is_known(queries).tolist() == model.is_known(queries).tolist()
+    assert loaded.match(queries[0], "fish").shares.tolist() == model.match(queries[0], "fish").shares.tolist()
+    assert loaded.fingerprint() == model.fingerprint()
+    assert (model.fingerprint() != fingerprint) == ("keep" in change or "refine" in change)
+
+
+def test_a_fit_that_fails_leaves_the_classifier_as_it_was(small):
+    model = Classifier(small).fit(EXAMPLES, labels_of(EXAMPLES))
+    fingerprint, logits = model.fingerprint(), model.logits(QUERIES[:2])
+    with pytest.raises(InputError):
+        model.set_params(metric="min-min").fit([b"junk", EXAMPLES[0]], "ab")
+    assert model.fingerprint() == fingerprint
+    assert model.logits(QUERIES[:2]) == pytest.approx(logits)
+
+
+def test_the_fingerprint_follows_precomputed_features(tmp_path):
+    first, second = np.random.default_rng(0).normal(size=(2, 4, 6))
+    tables = first, second, first.reshape(4, 2, 3)
+    models = [Classifier("precomputed").fit(table, "aabb") for table in tables]
+    models.append(Classifier("precomputed").fit(first, "aabb", strangers=second))
+    assert len({model.fingerprint() for model in models}) == len(models)
+    for model in models:
+        model.save(tmp_path / "saved")
+        assert Classifier.load(tmp_path / "saved").fingerprint() == model.fingerprint()
+
+
+@pytest.mark.parametrize("kind", [Classifier, Model])
+def test_a_classifier_can_be_inspected_unfitted_and_with_one_class(kind):
+    for model in (kind("precomputed"), kind("precomputed").fit(np.eye(4), "aaaa")):
+        assert "predict" in dir(model) and inspect.getmembers(model)
+        with pytest.raises(InputError):
+            model.match(np.ones(4), "a")

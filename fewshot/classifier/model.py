@@ -1,8 +1,9 @@
 """The classifier: fit on a few examples or just names, then answer for any number of images."""
 
+import copy
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import fields
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -30,7 +31,7 @@ from fewshot.matching.matcher import Matcher
 from fewshot.matching.names import DEFAULT_METRIC, DEFAULT_TOP_M, SET_METRICS
 from fewshot.matching.terms import Match
 from fewshot.methods import make_method
-from fewshot.photos.sources import Box, Photo, Source, as_photos, content_digest, several
+from fewshot.photos.sources import Box, Photo, Source, as_photos, several
 from fewshot.progress import Progress, counted
 from fewshot.storage.records import reading
 from fewshot.tasks import file as task_file
@@ -39,6 +40,12 @@ from fewshot.tasks.settings import DEFAULT_KEEP, DEFAULT_LEARNING, TaskSettings
 from fewshot.tasks.task import Task
 
 RUNNERS_UP = 2
+
+Skip = Callable[[InputError], object]
+
+
+class Unavailable(InputError, AttributeError):
+    """This classifier lacks what was asked for. It is an AttributeError too, as `hasattr` and `dir` expect."""
 
 
 class Model:
@@ -50,9 +57,11 @@ class Model:
     off. `descriptions` stand in for names, and one whose label has no example adds that class. `learning` is
     "ridge", or "prototype" for the mean of each class's examples. With `shortcut`, and without `refine`, the default
     encoder skips its larger backbone for an image that the smaller one is sure of.
+
+    A change to `keep`, `refine` or `shortcut` counts at once. A change to any other setting counts from the next `fit`.
     """
 
-    _not_fitted: type[InputError] = InputError
+    _not_fitted: type[InputError] = Unavailable
 
     def __init__(
         self,
@@ -78,35 +87,17 @@ class Model:
         images: Iterable[Source],
         labels: Iterable[Any],
         progress: Progress | None = None,
-        skip: Callable[[InputError], object] | None = None,
+        skip: Skip | None = None,
         strangers: Iterable[Source] = (),
     ) -> Self:
-        """A bad image raises InputError or, with `skip`, is reported to that function and left out.
+        """`strangers` are images that belong to none of the classes.
 
-        `strangers` are images that belong to none of the classes.
+        A bad example or stranger raises InputError or, with `skip`, is reported to that function and left out.
+        A fit that fails leaves the classifier as it was.
         """
-        is_own = self.encoder == precomputed.NAME
-        inputs, given = list(precomputed.rows_of(images)) if is_own else as_photos(images), as_labels(labels)
-        classes = check_labels(len(inputs), given, self.descriptions or ())
-        self._choose_method(self.encoder, len(classes) == 1 and bool(inputs), inputs[:1])
-        features, kept, names = torch.empty(len(inputs), *self.method_.shape), list[int](), []
-        for index, (name, result) in enumerate(counted(self.method_.named_stream(inputs), len(inputs), progress)):
-            if isinstance(result, Tensor):
-                features[len(kept)] = result
-                kept.append(index)
-                names.append(name)
-            elif skip:
-                skip(result)
-            else:
-                raise result
-        inputs, given = [inputs[index] for index in kept], [given[index] for index in kept]
-        check_survivors(classes, check_labels(len(inputs), given, self.descriptions or ()))
-        if not is_own:
-            check_distinct(inputs, given)
-        strangers = self.method_.inputs(strangers)
-        self._learn(saved.Learnt(features[: len(kept)], given, names, self.method_.describe(strangers)))
-        self._sources: object = None if is_own else [photo.key for photo in (*inputs, *strangers)]
-        return self._pick_objects(inputs)
+        fitted = copy.copy(self)._fit(images, labels, progress, skip, strangers)
+        vars(self).update(vars(fitted))
+        return self
 
     @classmethod
     def from_task(
@@ -173,12 +164,13 @@ class Model:
     def match(self, image: Source, label: Any) -> Match:
         """How the image's mappers match those of a class's prototype, under a set metric."""
         judge, target = self.class_judge_, self.index_of(label)
-        if self.metric not in SET_METRICS:
-            raise InputError(f"Only {', '.join(SET_METRICS)} have a term for each mapper, and {self.metric!r} has not.")
+        metric, top_m = self._settings.metric, self._settings.top_m
+        if metric not in SET_METRICS:
+            raise InputError(f"Only {', '.join(SET_METRICS)} have a term for each mapper, and {metric!r} has not.")
         if not judge.filled[target]:
             raise InputError(f"The class {label!r} has only a name, and no example to match.")
         features = self.method_.describe([image])[0]
-        return Match.find(judge.matcher, features, int(judge.places[target]), self.metric, self.top_m)
+        return Match.find(judge.matcher, features, int(judge.places[target]), metric, top_m)
 
     def index_of(self, label: Any) -> int:
         if label not in (classes := self.classes_.tolist()):
@@ -200,31 +192,33 @@ class Model:
     def class_judge_(self) -> ClassJudge:
         self._check_fitted()
         if not isinstance(self.judge_, ClassJudge):
-            raise InputError("This needs at least two classes.")
+            raise Unavailable("This needs at least two classes.")
         return self.judge_
 
     @property
     def matcher_(self) -> Matcher:
         return self.class_judge_.matcher
 
-    def fingerprint(self) -> str:
-        """Equal for classifiers with the same encoder, settings and examples, on any machine."""
+    def takes_shortcut(self) -> bool:
+        """Whether the shortcut is switched on and applies to this encoder, these settings and these examples."""
         self._check_fitted()
-        made_of: tuple[object, ...] = (
-            self.encoder_ and self.encoder_.checkpoint.fingerprint(),
-            self._settings(),
-            self.descriptions,
-        )
-        made_of += ("shortcut",) * bool(self._shortcut())
-        return content_digest(repr((made_of, self._learnt.labels, self._sources)).encode())
+        return self._shortcut() is not None
+
+    def snapshot(self) -> saved.Saved:
+        """The encoder's weights, the settings that the answers follow now, and what was learnt."""
+        self._check_fitted()
+        settings = asdict(replace(self._settings, keep=_plain(self.keep), refine=_plain(self.refine)))
+        del settings["encoder"]
+        settings |= {"descriptions": list(self._descriptions.items()), "shortcut": bool(self.shortcut)}
+        return saved.Saved(self.encoder_.checkpoint if self.encoder_ else None, settings, self._learnt)
+
+    def fingerprint(self) -> str:
+        """Equal for classifiers with the same encoder, settings and examples, on any machine and after `load`."""
+        return self.snapshot().fingerprint(self.takes_shortcut())
 
     def save(self, path: str | Path) -> None:
         """One file with the examples' and names' features, the settings and the encoder's weights, but no photos."""
-        self._check_fitted()
-        settings = {**vars(self._settings()), "descriptions": list((self.descriptions or {}).items())}
-        del settings["encoder"]
-        settings["shortcut"] = bool(self.shortcut)
-        saved.write(path, saved.Saved(self.encoder_.checkpoint if self.encoder_ else None, settings, self._learnt))
+        saved.write(path, self.snapshot())
 
     @classmethod
     def load(cls, path: str | Path, **changes: Any) -> Self:
@@ -238,35 +232,73 @@ class Model:
         encoder = Encoder(stored.checkpoint) if stored.checkpoint else precomputed.NAME
         with reading("classifier", str(path)):
             model, learnt = cls(encoder, **stored.with_changes(changes)), stored.learnt
-            model._sources = content_digest(learnt.examples.numpy().tobytes() + learnt.strangers.numpy().tobytes())
             classes = check_labels(len(learnt.examples), learnt.labels, model.descriptions or ())
-            model._choose_method(encoder, len(classes) == 1 and bool(learnt.labels), learnt.examples[:1])
+            model._freeze_settings()
+            model._choose_method(encoder, len(classes) == 1 and bool(learnt.labels), learnt.examples)
             return model._learn(learnt._replace(names=None) if "descriptions" in changes else learnt)
 
-    def _settings(self) -> TaskSettings:
-        """Which checks them."""
-        chosen = {field.name: getattr(self, field.name) for field in fields(TaskSettings)}
-        plain: dict[str, Any] = {
-            name: value.item() if isinstance(value, np.generic) else value for name, value in chosen.items()
-        }
-        plain.update(encoder="", simplex=dict(self.simplex or {}))
-        return TaskSettings(**plain)
+    def _fit(
+        self,
+        images: Iterable[Source],
+        labels: Iterable[Any],
+        progress: Progress | None,
+        skip: Skip | None,
+        strangers: Iterable[Source],
+    ) -> Self:
+        is_own = self.encoder == precomputed.NAME
+        inputs, given = list(precomputed.rows_of(images)) if is_own else as_photos(images), as_labels(labels)
+        self._freeze_settings()
+        classes = check_labels(len(inputs), given, self._descriptions)
+        self._choose_method(self.encoder, len(classes) == 1 and bool(inputs), inputs)
 
-    def _choose_method(self, encoder: Encoder | str | Path, is_one_class: bool, first_rows: Any) -> None:
-        self._settings()
+        features, names = self._encode(inputs, progress, skip)
+        inputs, given = [inputs[index] for index in names], [given[index] for index in names]
+        check_survivors(classes, check_labels(len(inputs), given, self._descriptions))
+        if not is_own:
+            check_distinct(inputs, given)
+
+        others = self.method_.inputs(strangers)
+        other_features, other_names = self._encode(others, None, skip)
+        others = [others[index] for index in other_names]
+
+        keys = None if is_own else [photo.key for photo in (*inputs, *others)]
+        self._learn(saved.Learnt(features, given, list(names.values()), other_features, photo_keys=keys))
+        return self._pick_objects(inputs)
+
+    def _encode(self, inputs: list[Any], progress: Progress | None, skip: Skip | None) -> tuple[Tensor, dict[int, str]]:
+        """The features of the inputs that can be read, and the name of each by its index in `inputs`."""
+        features, names = torch.empty(len(inputs), *self.method_.shape), dict[int, str]()
+        for index, (name, result) in enumerate(counted(self.method_.named_stream(inputs), len(inputs), progress)):
+            if isinstance(result, Tensor):
+                features[len(names)] = result
+                names[index] = name
+            elif skip:
+                skip(result)
+            else:
+                raise result
+        return features[: len(names)], names
+
+    def _freeze_settings(self) -> None:
+        """Copy the constructor's arguments for the fitted model to use. Raises InputError for a bad value."""
+        chosen = {field.name: _plain(getattr(self, field.name)) for field in fields(TaskSettings)}
+        chosen.update(encoder="", simplex={name: _plain(value) for name, value in (self.simplex or {}).items()})
+        self._settings = TaskSettings(**chosen)
+        self._descriptions = {_plain(label): text for label, text in (self.descriptions or {}).items()}
+
+    def _choose_method(self, encoder: Encoder | str | Path, is_one_class: bool, rows: Iterable[Any]) -> None:
+        settings = self._settings
         self.encoder_: Encoder | None = None
         if encoder == precomputed.NAME:
-            shape = precomputed.as_set(first_rows[0]).shape if len(first_rows) else (1, 1)
-            self.method_: Method = precomputed.Precomputed(self.metric, self.top_m, shape)
+            self.method_: Method = precomputed.Precomputed(settings.metric, settings.top_m, precomputed.shape_of(rows))
             return
         self.encoder_ = encoder if isinstance(encoder, Encoder) else load_encoder(encoder)
         if is_one_class and self.encoder_.network.reads_patches:
-            self.method_ = PatchMethod(self.encoder_, self.metric)
+            self.method_ = PatchMethod(self.encoder_, settings.metric)
         else:
-            self.method_ = make_method(self.encoder_, self.metric, self.top_m, self.simplex)
+            self.method_ = make_method(self.encoder_, settings.metric, settings.top_m, settings.simplex)
 
     def _learn(self, learnt: saved.Learnt) -> Self:
-        self.classes_ = np.unique([*learnt.labels, *(self.descriptions or ())])
+        self.classes_ = np.unique([*learnt.labels, *self._descriptions])
         self.targets_ = (
             torch.from_numpy(np.searchsorted(self.classes_, learnt.labels)) if learnt.labels else torch.zeros(0).long()
         )
@@ -278,16 +310,17 @@ class Model:
         else:
             learnt = learnt._replace(names=self._name_vectors(learnt))
             sizes = learnt.examples, self.targets_, len(self.classes_)
-            self.judge_ = ClassJudge(self.method_, *sizes, self.learning, learnt.names, learnt.strangers)
+            self.judge_ = ClassJudge(self.method_, *sizes, self._settings.learning, learnt.names, learnt.strangers)
         self._learnt, self.calibrated_ = learnt, self.judge_.is_calibrated
         self._shortcuts: dict[float, Shortcut | None] = {}
         return self
 
     def _name_vectors(self, learnt: saved.Learnt) -> Tensor | None:
-        classes, described = self.classes_.tolist(), self.descriptions or {}
-        can_read = self.use_names and self.method_.reads_text
+        classes, described = self.classes_.tolist(), self._descriptions
+        use_names = self._settings.use_names
+        can_read = use_names and self.method_.reads_text
         if not can_read and (bare := sorted(set(classes) - set(learnt.labels))):
-            remedy = f"an encoder that reads names, such as {DEFAULT_ENCODER}" if self.use_names else "use_names"
+            remedy = f"an encoder that reads names, such as {DEFAULT_ENCODER}" if use_names else "use_names"
             raise InputError(f"A class with no example, such as “{bare[0]}”, needs {remedy}.")
         if not can_read or not (described or any(map(could_be_name, classes))):
             return None
@@ -296,10 +329,8 @@ class Model:
         return self.method_.encoder.read_text([sentence(label, described.get(label)) for label in classes])
 
     def _pick_objects(self, photos: list[Photo]) -> Self:
-        judge = self.judge_
-        if not (
-            isinstance(judge, ClassJudge) and judge.naming and judge.names is not None and self.metric in SET_METRICS
-        ):
+        judge, metric = self.judge_, self._settings.metric
+        if not (isinstance(judge, ClassJudge) and judge.naming and judge.names is not None and metric in SET_METRICS):
             return self
         is_open = torch.tensor([photo.box is None for photo in photos], dtype=torch.bool)
         rows = ((judge.naming.in_use & (judge.shots <= FEW_EXAMPLES))[self.targets_] & is_open).nonzero()[:, 0].tolist()
@@ -365,3 +396,8 @@ class Model:
     def _check_fitted(self) -> None:
         if not hasattr(self, "judge_"):
             raise self._not_fitted("The classifier has no examples yet. Call fit first.")
+
+
+def _plain(value: Any) -> Any:
+    """A NumPy scalar, such as a parameter search gives, as the Python value that JSON can hold."""
+    return value.item() if isinstance(value, np.generic) else value

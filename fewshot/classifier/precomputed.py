@@ -1,6 +1,7 @@
 """The user's own features in the place of an encoder's."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,14 @@ class Precomputed(Method):
 def rows_of(table: Any) -> Iterable[Any]:
     """A data frame would give its columns' names."""
     return table.to_numpy() if hasattr(table, "to_numpy") else table
+
+
+def shape_of(rows: Iterable[Any]) -> Sequence[int]:
+    """The shape of the first sound row, which every other must have."""
+    for row in rows:
+        with suppress(InputError):
+            return as_set(row).shape
+    return (1, 1)
 
 
 def as_set(row: Any, number: int = 0) -> Tensor:

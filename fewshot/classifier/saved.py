@@ -1,5 +1,6 @@
 """The saved classifier's format: one safetensors file that doesn't depend on which weights a release ships."""
 
+import json
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,16 +10,18 @@ from torch import Tensor
 from fewshot.encoders.checkpoint import Card, Checkpoint, is_packed, pack, unpack
 from fewshot.errors import InputError
 from fewshot.matching.names import SET_METRICS
+from fewshot.photos.sources import content_digest
 from fewshot.storage.files import write_whole
 from fewshot.storage.records import Migration, reading
 from fewshot.tasks.examples import check_count
 from fewshot.tasks.settings import from_version_1
 
-VERSION = 3
+VERSION = 4
 _WEIGHTS = "encoder."
 _MIGRATIONS: dict[int, Migration] = {
     1: lambda fields: fields | {"settings": from_version_1(fields["settings"]) | {"descriptions": []}},
     2: lambda fields: fields | {"settings": fields["settings"] | {"shortcut": False}},
+    3: lambda fields: fields | {"photo_keys": None},
 }
 
 
@@ -30,12 +33,32 @@ class Learnt(NamedTuple):
     example_names: list[str]
     strangers: Tensor
     names: Tensor | None = None  # a vector for each class, so that the text half isn't needed again
+    photo_keys: list[str] | None = None  # of the examples and then the strangers, if their photos are known
+
+    def features_digest(self) -> str:
+        """The SHA-256 of the examples' and the strangers' features."""
+        return content_digest(self.examples.numpy().tobytes() + self.strangers.numpy().tobytes())
 
 
 class Saved(NamedTuple):
     checkpoint: Checkpoint | None  # None for precomputed features
     settings: dict[str, Any]
     learnt: Learnt
+
+    def fingerprint(self, takes_shortcut: bool) -> str:
+        """A digest of all that decides the answers. The shortcut counts only where it is taken.
+
+        Examples count by their photos where those are known, since features differ slightly between machines.
+        """
+        made_of = {
+            "encoder": self.checkpoint and self.checkpoint.fingerprint(),
+            "settings": self.settings
+            | {"descriptions": sorted(self.settings["descriptions"]), "shortcut": takes_shortcut},
+            "labels": self.learnt.labels,
+            "shape": self.learnt.examples.shape,
+            "examples": self.learnt.photo_keys or self.learnt.features_digest(),
+        }
+        return content_digest(json.dumps(made_of, sort_keys=True).encode())
 
     def with_changes(self, changes: dict[str, Any]) -> dict[str, Any]:
         """The settings, changed in ways that the stored features allow."""
@@ -59,7 +82,8 @@ def write(path: str | Path, saved: Saved) -> None:
     fields = {"card": checkpoint and asdict(checkpoint.card), "settings": saved.settings, "labels": learnt.labels}
     tensors = {_WEIGHTS + key: value for key, value in checkpoint.weights.items()} if checkpoint else {}
     tensors |= {name: value for name, value in learnt._asdict().items() if isinstance(value, Tensor)}
-    write_whole(Path(path), pack("classifier", VERSION, fields | {"names": names}, tensors))
+    fields |= {"names": names, "photo_keys": learnt.photo_keys}
+    write_whole(Path(path), pack("classifier", VERSION, fields, tensors))
 
 
 def read(path: str | Path) -> Saved:
@@ -69,6 +93,7 @@ def read(path: str | Path) -> Saved:
         fields, tensors = unpack("classifier", VERSION, Path(path).read_bytes(), str(path), _MIGRATIONS)
         examples, labels, names = tensors.pop("examples"), fields["labels"], fields["names"]
         check_count(len(examples), names)
-        learnt = Learnt(examples, labels, names, tensors.pop("strangers", examples[:0]), tensors.pop("names", None))
+        strangers, name_vectors = tensors.pop("strangers", examples[:0]), tensors.pop("names", None)
+        learnt = Learnt(examples, labels, names, strangers, name_vectors, fields["photo_keys"])
         weights = {key.removeprefix(_WEIGHTS): value for key, value in tensors.items()}
         return Saved(fields["card"] and Checkpoint(Card(**fields["card"]), weights), fields["settings"], learnt)
