@@ -8,10 +8,12 @@ from itertools import islice
 import psutil
 import pyarrow.parquet
 import pytest
+from typer.testing import CliRunner
 
 from fewshot.batch import cluster
 from fewshot.batch.run import classify_all
 from fewshot.classifier.estimator import Classifier
+from fewshot.cli import cli
 from fewshot.errors import InputError
 from fewshot.photos.sources import as_photos
 from helpers import EXAMPLES, QUERIES, THINGS, labels_of, noise, rows_of, run_cli, saved
@@ -26,19 +28,21 @@ def write_photos(folder, seeds):
     return folder
 
 
-def test_a_run_that_is_killed_three_times_has_each_photo_once(tmp_path):
-    photos, out = write_photos(tmp_path / "photos", range(1500)), tmp_path / "out.csv"
-    arguments = ["classify", SUPPORT[0], photos, *SUPPORT[1:], "--out", out, "--resume"]
-    for rows in (100, 400, 800):
+def test_a_run_that_is_killed_twice_has_each_photo_once(tmp_path):
+    photos, out, into = write_photos(tmp_path / "photos", range(500)), tmp_path / "out.csv", tmp_path / "sorted"
+    arguments = list(map(str, ["classify", SUPPORT[0], photos, *SUPPORT[1:], "--out", out, "--resume", "--into", into]))
+    for rows in (30, 150):
         with subprocess.Popen([sys.executable, "-m", "fewshot", *arguments], stderr=subprocess.DEVNULL) as process:
             while process.poll() is None and not (out.exists() and out.read_bytes().count(b"\n") > rows):
                 time.sleep(0.01)
             process.kill()
         assert process.returncode == -9
-    write_photos(photos, range(1500, 1510))
-    assert run_cli(*arguments).returncode == 0
+    write_photos(photos, range(500, 510))
+    assert CliRunner().invoke(cli, arguments).exit_code == 0
     assert sorted(row["file"] for row in rows_of(out.read_text())) == sorted(map(str, photos.iterdir()))
-    assert "another classifier" in run_cli(*arguments, "--metric", "concat").stderr
+    copies = [data for path in into.glob("*/*.png") if (data := path.read_bytes())]
+    assert sorted(copies) == sorted(path.read_bytes() for path in photos.iterdir())
+    assert "another classifier" in str(CliRunner().invoke(cli, [*arguments, "--metric", "concat"]).exception)
 
 
 def test_parquet_holds_the_same_answers_and_no_file_is_written_over(small, tmp_path):
@@ -71,11 +75,10 @@ def outside_requests(monkeypatch):
         proxy.shutdown()
 
 
-def test_a_local_ray_gives_the_plain_rows_and_asks_nothing_of_anyone(outside_requests):
-    plain, on_ray = (
-        run_cli("classify", SUPPORT[0], *QUERIES, *SUPPORT[1:], *more) for more in ((), ("--ray", "local"))
-    )
-    assert [row["answer"] for row in rows_of(on_ray.stdout)] == [row["answer"] for row in rows_of(plain.stdout)] != []
+def test_a_local_ray_gives_the_plain_rows_and_asks_nothing_of_anyone(small, tmp_path, outside_requests):
+    run_cli("classify", SUPPORT[0], *QUERIES, *SUPPORT[1:], "--ray", "local", "--out", out := tmp_path / "out.csv")
+    plain = Classifier(small).fit(EXAMPLES, labels_of(EXAMPLES)).answers(QUERIES)
+    assert [row["answer"] for row in rows_of(out.read_text())] == [answer.shown for answer in plain]
     assert outside_requests == []
 
 

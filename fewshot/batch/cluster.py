@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from unittest import mock
 
 import torch
@@ -17,6 +17,8 @@ from fewshot.classifier.model import Model
 from fewshot.errors import FewshotError, InputError
 from fewshot.photos.sources import Photo
 from fewshot.runtime.workers import batched
+
+P = TypeVar("P", bound=Photo)
 
 _BLOCK = 32  # photos in a piece of work
 _WORKER_CORES = 4  # at most
@@ -35,7 +37,8 @@ class _Worker:
 
     def __call__(self, row: Mapping[str, bytes]) -> dict[str, bytes]:
         photos = pickle.loads(row["photos"])
-        return {"photos": row["photos"], "answers": pickle.dumps(list(self.model.answers(photos)))}
+        answers = list(self.model.answers(photos))
+        return {"photos": pickle.dumps(photos), "answers": pickle.dumps(answers)}  # the photos now have their digests
 
 
 def without_dashboard() -> AbstractContextManager[object]:
@@ -45,7 +48,7 @@ def without_dashboard() -> AbstractContextManager[object]:
     return mock.patch("ray._private.node.Node.start_api_server", autospec=True)
 
 
-def on_ray(model: Model, photos: Iterable[Photo], address: str) -> Iterator[tuple[Photo, Answer | InputError]]:
+def on_ray(model: Model, photos: Iterable[P], address: str) -> Iterator[tuple[P, Answer | InputError]]:
     """Each photo with its answer, in order. `address` is a cluster's, or "local" for one that lasts this long."""
     os.environ.update(PRIVATE | (LOOPBACK if address == "local" else {}))
     try:

@@ -5,7 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from fewshot.cli.console import Skipped, progress_bar, query_photos
+from fewshot.batch.places import own_files
+from fewshot.cli.console import Skipped, complain, progress_bar, query_photos
 from fewshot.cli.support import (
     ClassesChoice,
     CodePageChoice,
@@ -49,7 +50,7 @@ def classify(
     if into and any(path.is_dir() and into.resolve().is_relative_to(path.resolve()) for path in (support, *query)):
         raise InputError(f"{into} lies inside a folder that is being read. Choose a folder outside it.")
     skipped = Skipped()
-    photos = query_photos(query, skipped, code_page)
+    photos = query_photos(query, skipped, code_page, leave_out=own_files(out) if out else ())
     options: dict[str, Any] = {"encoder": encoder, "metric": metric, "refine": refine, "keep": keep, "top_m": top_m}
     options |= {"use_names": names, "learning": learning, "simplex": {"paper": True} if paper else None}
     model = fitted(support, skipped, classes, code_page, shortcut=shortcut, **options)
@@ -59,5 +60,5 @@ def classify(
     from fewshot.batch.run import classify_all
 
     with progress_bar("Classifying") as progress:
-        classify_all(model, photos, skipped.add, progress, out=out, resume=resume, into=into, ray=ray)
+        classify_all(model, photos, skipped.add, progress, out=out, resume=resume, into=into, ray=ray, remark=complain)
     skipped.exit()

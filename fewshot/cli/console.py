@@ -50,19 +50,23 @@ class Skipped:
         raise typer.Exit(1 if self.count else 0)
 
 
-def query_photos(paths: Iterable[Path], skipped: Skipped, code_page: str | None = None) -> "Iterator[Photo]":
-    """The photos as they are listed. Raises at once if there are none."""
-    from fewshot.data.finding import Found, walk_photos
+def query_photos(
+    paths: Iterable[Path], skipped: Skipped, code_page: str | None = None, leave_out: Iterable[Path] = ()
+) -> "Iterator[Photo]":
+    """The photos as they are listed, without the files in `leave_out`. Raises at once if there are none."""
+    from fewshot.batch.listing import list_photos, location_of
+    from fewshot.data.finding import Found
 
     def listed() -> "Iterator[Photo]":
-        found = Found(code_page)
-        for located in chain(walk_photos(paths, found), [None]):
+        found, unwanted = Found(code_page), set(map(location_of, leave_out))
+        all_photos = chain.from_iterable(list_photos(path, found) for path in paths)
+        for photo in chain(all_photos, [None]):  # the last turn reports what follows the last photo
             skipped.add(*found.problems)
             for name in found.misspelled:
                 complain(f"The names in {name} are in an unknown code page, so they may look wrong. See --code-page.")
             found.problems, found.misspelled, found.folders, found.companions = [], [], [], []
-            if located:
-                yield located[1]
+            if photo and photo.location not in unwanted:
+                yield photo
 
     photos = listed()
     if (first := next(photos, None)) is None:
