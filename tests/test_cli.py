@@ -4,7 +4,6 @@ import shutil
 import subprocess
 import sys
 
-from fewshot.cli.app import streamlit_arguments
 from helpers import EXAMPLES, THINGS, run_cli
 
 
@@ -39,10 +38,3 @@ def test_offline_names_the_bundled_encoder(tmp_path):
     assert (result.returncode, result.stdout) == (2, "")
     assert "--encoder setfeat12" in result.stderr
     assert "Traceback" not in result.stderr
-
-
-def test_the_apps_settings_are_passed_on_unless_the_user_gives_others(monkeypatch):
-    safe = {"--server.address=127.0.0.1", "--server.allowedHosts=localhost", "--browser.gatherUsageStats=False"}
-    assert safe <= set(streamlit_arguments([]))
-    monkeypatch.setenv("STREAMLIT_SERVER_ALLOWED_HOSTS", "example.org")
-    assert safe & set(streamlit_arguments(["--server.address", "::1"])) == {"--browser.gatherUsageStats=False"}

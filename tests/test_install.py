@@ -2,11 +2,16 @@ import http.client
 import os
 import subprocess
 import sys
+import tomllib
 import zipfile
+from functools import partial
 
 import psutil
+import streamlit.config
+import streamlit.web.cli
 
-from helpers import ROOT, Server
+from fewshot.cli import cli
+from helpers import ROOT, THINGS, Server, upload
 from pages import answer_is
 
 
@@ -48,3 +53,25 @@ def test_a_wheel_works_away_from_the_checkout(tmp_path, home, page):
         check_private(server)
         page.goto(server.url)
         answer_is(page, "pigface.jpg", "flower")
+        upload(page, "queries", {"mine.jpg": next(THINGS.glob("examples/fish/*.jpg")).read_bytes()})
+        answer_is(page, "mine.jpg", "fish")
+
+
+def test_each_setting_reaches_streamlit_as_the_file_has_it_unless_the_user_gives_another(tmp_path, monkeypatch):
+    def settings(section, prefix=""):
+        for key, value in section.items():
+            yield from settings(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
+
+    def received(*flags):
+        cli(["app", "--server.headless=true", *flags], standalone_mode=False)
+        return {key: streamlit.config.get_option(key) for key in expected}
+
+    expected = dict(settings(tomllib.loads((ROOT / "app/.streamlit/config.toml").read_text())))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("streamlit.web.bootstrap.run", lambda *_: None)
+    monkeypatch.setattr("streamlit.web.cli.main.main", partial(streamlit.web.cli.main.main, standalone_mode=False))
+    for state in ("_config_options", "_main_script_path"):  # so that both are put back afterwards
+        monkeypatch.setattr(streamlit.config, state, None)
+    assert received() == expected
+    monkeypatch.setenv("STREAMLIT_SERVER_MAX_UPLOAD_SIZE", "5")
+    assert received("--server.address", "::1") == expected | {"server.address": "::1", "server.maxUploadSize": 5}
