@@ -5,11 +5,13 @@ import pytest
 from PIL import Image, ImageDraw
 
 from fewshot.classifier.estimator import Classifier
+from fewshot.cli.console import Skipped
+from fewshot.cli.support import fitted
 from fewshot.encoders.encoder import Encoder
 from fewshot.errors import InputError
 from fewshot.explain.saliency import difference_map
 from fewshot.tasks.samples import sample_task
-from helpers import EXAMPLES, QUERIES, labels_of, rows_of, run_cli
+from helpers import EXAMPLES, QUERIES, labels_of
 
 
 @pytest.mark.parametrize("names", ["bird fish flower fruit guitar insect", "Vogel poisson цветок fruta ギター insetto"])
@@ -54,10 +56,7 @@ def test_the_name_picks_the_object_that_was_meant(default):
 
 def test_a_text_file_of_names_as_support(tmp_path):
     (tmp_path / "names.txt").write_text("bird\nfish\n")
-    assert [row["answer"] for row in rows_of(run_cli("classify", tmp_path / "names.txt", *EXAMPLES[:2]).stdout)] == [
-        "bird",
-        "fish",
-    ]
+    assert fitted(tmp_path / "names.txt", Skipped()).predict(EXAMPLES[:2]).tolist() == ["bird", "fish"]
 
 
 def test_good_examples_alone_find_a_fault_and_its_place(dino):
