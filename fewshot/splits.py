@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from fewshot.data.dataset import Dataset, open_dataset
 from fewshot.data.labelled import Labelled
-from fewshot.data.names import printable
+from fewshot.data.names import NONE_OF_THESE, UNSORTED, photo_count, printable
 from fewshot.errors import InputError
 
 
@@ -29,7 +29,10 @@ def parts_of(dataset: Dataset, name: str) -> dict[str, Labelled]:
             found = f"holds a single class, “{dataset.others['one'][0]}”"
         advice = f"{name} {found}. It needs a folder for each class, or a split list."
         raise InputError(" ".join([advice, *dataset.problems[:3]]))
-    return {part: replace(data, problems=dataset.problems + data.problems) for part, data in dataset.parts.items()}
+    problems = list(dataset.problems)
+    if apart := len(dataset.strangers) + len(dataset.kept_back_strangers) + len(dataset.unlabelled):
+        problems.append(f"Left out, as “{NONE_OF_THESE}” or “{UNSORTED}”: {photo_count(apart)}.")
+    return {part: replace(data, problems=problems + data.problems) for part, data in dataset.parts.items()}
 
 
 def default_part(parts: Iterable[str]) -> str:

@@ -1,6 +1,7 @@
 """Folders and zips as users bring them give the classes that they meant."""
 
 import io
+import itertools
 import os
 import resource
 import struct
@@ -12,11 +13,13 @@ from pathlib import Path
 
 import pytest
 
-from fewshot.data.dataset import dataset_of, open_dataset
+from fewshot.cli.console import Skipped
+from fewshot.cli.support import fitted
+from fewshot.data.dataset import dataset_of, open_dataset, with_folder_labels
 from fewshot.data.finding import find_photos, find_uploads
-from fewshot.data.name_lists import read_names
+from fewshot.errors import InputError
 from fewshot.photos.thumbnails import problems
-from helpers import EXAMPLES, THINGS, noise, rows_of, run_cli, saved, zipped
+from helpers import THINGS, noise, rows_of, run_cli, saved, zipped
 
 LAYOUTS = [
     ("photos/owl/1.jpg photos/elk/1.jpg notes.pdf", "elk owl", None),
@@ -55,9 +58,10 @@ def test_a_folder_a_zip_and_an_upload_agree(files, classes, other, tmp_path):
         assert all(stray in " ".join(examples.problems) for stray in ("cover.jpg", "IMG_7.jpg") if stray in files)
 
 
-def test_the_command_says_what_it_found_and_offers_the_other_reading(tmp_path):
+def test_the_command_says_what_it_found_and_offers_the_other_reading(tmp_path, capsys):
     folder = write(tmp_path / "data", LAYOUTS[7][0].split())
-    assert "--classes names" in run_cli("classify", folder, EXAMPLES[0], *SMALL).stderr
+    fitted(folder, Skipped(), encoder="setfeat4-64")
+    assert "--classes names" in capsys.readouterr().err
     done = run_cli("classify", folder, folder / "owl.1.jpg", *SMALL, "--classes", "names")
     assert "2 classes" in done.stderr and rows_of(done.stdout)[0]["label"] == "owl"
 
@@ -132,13 +136,69 @@ def test_many_zips_with_few_file_handles_and_a_full_disk(tmp_path):
 def test_a_file_that_is_no_support_is_named_as_that(name, tmp_path):
     with (tmp_path / name).open("wb") as file:
         file.truncate(3 * 2**30)
-    said = run_cli("classify", tmp_path / name, EXAMPLES[0]).stderr
-    assert "this is not a folder or zip" in said and "damaged" not in said
+    with pytest.raises(InputError, match="this is not a folder or zip"):
+        fitted(tmp_path / name, Skipped())
 
 
-@pytest.mark.parametrize(
-    "text", ["hat\nred shoes\n", "\ufeffhat\r\n\r\nred shoes", "hat, red shoes", "- hat\n- red shoes \n"]
-)
-def test_a_list_of_names_as_people_type_it(text, tmp_path):
-    (tmp_path / "names.txt").write_bytes(text.encode())
-    assert list(read_names(tmp_path / "names.txt")) == ["hat", "red shoes"]
+def photos(*names):
+    return {name: name.encode() for name in names}
+
+
+BIRDS = ("birds.zip", zipped(photos("owl/1.jpg", "owl/2.jpg", "tit/1.jpg")))
+MAMMALS = ("mammals.zip", zipped(photos("export/elk/1.jpg", "export/fox/1.jpg", "export/None of these/1.jpg")))
+SPLIT = ("fish.zip", zipped(photos("train/cod/1.jpg", "train/eel/1.jpg", "test/cod/2.jpg", "test/None of these/3.jpg")))
+LISTED = [
+    (f"{label}.zip", zipped({"1.jpg": label.encode(), "train.csv": f"filename,label\n1.jpg,{label} listed\n"}))
+    for label in ("ant", "bee")
+]
+DROPS = [[BIRDS], [MAMMALS], [SPLIT], LISTED[:1], LISTED[1:], [*photos("yak.jpg", "yak_2.jpg", "gnu.jpg").items()]]
+
+
+def taught(dataset):
+    examples = dataset.examples()
+    assert not examples.problems
+    pairs = zip(examples.photos + dataset.strangers, examples.labels + [""] * len(dataset.strangers), strict=True)
+    return sorted((photo.name, label) for photo, label in pairs)
+
+
+@pytest.mark.parametrize("count", [2, 3, len(DROPS)])
+def test_things_dropped_together_give_what_they_give_one_by_one(count):
+    for drops in itertools.combinations(DROPS, count):
+        one_by_one = sorted(pair for drop in drops for pair in taught(dataset_of(find_uploads(drop))))
+        assert taught(dataset_of(find_uploads(file for drop in drops for file in drop))) == one_by_one
+
+
+def test_zips_of_loose_photos_stay_a_class_each_and_other_zips_can_be_read_so():
+    flat = [("cat.zip", zipped(photos("1.jpg", "2.jpg"))), ("dog.zip", zipped(photos("dog/1.jpg")))]
+    found = find_uploads([*flat, BIRDS, ("yak.jpg", b"yak")])
+    assert set(dataset_of(found).examples().labels) == {"cat", "dog", "owl", "tit", "yak"}
+    assert set(dataset_of(found).others["zips"]) == {"cat", "dog", "birds", "yak"}
+    assert dataset_of(found, "zips").examples().labels == dataset_of(found).others["zips"]
+    assert set(with_folder_labels(found)[1]) == {"cat", "dog", "owl", "tit", None}
+    assert "zips" not in dataset_of(find_uploads([BIRDS])).others
+
+
+def test_zips_named_after_parts_are_one_data_set_and_a_list_may_come_beside_its_zip():
+    dataset = dataset_of(find_uploads([("train.zip", BIRDS[1]), ("test.zip", zipped(photos("owl/3.jpg")))]))
+    assert (dataset.examples().labels, dataset.kept_back().labels) == (["owl", "owl", "tit"], ["owl"])
+    assert not dataset_of(find_uploads([("test.zip", BIRDS[1]), MAMMALS])).kept_back().photos
+    dataset = dataset_of(find_uploads([BIRDS, ("labels.csv", b"filename,label\nowl/2.jpg,barn owl\n")]))
+    assert dataset.examples().labels == ["barn owl"]
+
+
+def test_a_test_part_is_kept_back_with_its_strangers():
+    dataset = dataset_of(find_uploads([SPLIT]))
+    assert [photo.short_name for photo in dataset.kept_back().photos + dataset.kept_back_strangers] == [
+        "2.jpg",
+        "3.jpg",
+    ]
+    assert not dataset.strangers and not dataset_of(find_uploads([BIRDS])).kept_back().photos
+
+
+def test_the_command_says_what_became_of_every_photo(tmp_path, capsys):
+    names = "train/owl/1 train/elk/1 train/None_of_these/1 train/Not_classified/1 test/owl/2 test/elk/2"
+    folder = write(tmp_path / "data", [f"{name.replace('_', ' ')}.jpg" for name in names.split()])
+    model, said = fitted(folder, skipped := Skipped(), encoder="setfeat4-64"), capsys.readouterr().err
+    assert model.classes_.tolist() == ["elk", "owl"] and not skipped.count
+    assert not model.is_known([folder / "train/None of these/1.jpg"])[0]
+    assert all(words in said for words in ("1 photo of no class", "“Not classified”: 1 photo", "test part, of 2"))

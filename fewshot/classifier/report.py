@@ -7,9 +7,11 @@ from typing import Any
 from fewshot.classifier.answers import Answer
 from fewshot.classifier.class_folders import ClassFolders
 from fewshot.classifier.outcomes import Outcome
-from fewshot.data.names import ANSWERS_TABLE
+from fewshot.data.names import ANSWERS_TABLE, NONE_OF_THESE, ORIGINAL_FILE
 from fewshot.errors import InputError
 from fewshot.photos.decoding import file_bytes
+from fewshot.photos.location import without_location
+from fewshot.photos.sources import Photo
 from fewshot.storage.archives import zip_bytes
 from fewshot.storage.tables import csv_bytes
 
@@ -30,12 +32,13 @@ def answer_record(answer: Answer, example_names: Sequence[str]) -> dict[str, Any
 
 
 def outcome_record(outcome: Outcome, example_names: Sequence[str]) -> dict[str, Any]:
+    """By COLUMNS. Where a person has spoken, the row holds their word and nothing of the model's."""
     blank = dict.fromkeys(COLUMNS) | {"file": outcome.photo.name, "answer": outcome.shown}
-    record = answer_record(outcome.answer, example_names) if isinstance(outcome.answer, Answer) else blank
-    if not outcome.by_person:
-        return record
-    label = record["label"] if outcome.refused else outcome.taught
-    return blank | {"label": label, "known": not outcome.refused, "labelled_by": PERSON}
+    if outcome.refused:
+        return blank | {"answer": NONE_OF_THESE, "known": False, "labelled_by": PERSON}
+    if outcome.by_person:
+        return blank | {"label": outcome.taught, "known": True, "labelled_by": PERSON}
+    return answer_record(outcome.answer, example_names) if isinstance(outcome.answer, Answer) else blank
 
 
 def csv_row(record: Mapping[str, Any]) -> list[object]:
@@ -43,12 +46,19 @@ def csv_row(record: Mapping[str, Any]) -> list[object]:
     return list({**record, **fixed}.values())
 
 
-def sorted_zip(outcomes: Sequence[Outcome], example_names: Sequence[str]) -> bytes:
-    """The untouched photos in a folder per label, and a table that says who labelled each and where it is."""
+def sorted_zip(outcomes: Sequence[Outcome], example_names: Sequence[str], with_location: bool = False) -> bytes:
+    """The photos in a folder per answer, and a table that says who labelled each, where it is and what it was called.
+
+    The files are the originals, except that their GPS positions are left out unless `with_location` is set.
+    """
+
+    def packed(photo: Photo) -> bytes:
+        return file_bytes(photo) if with_location else without_location(file_bytes(photo))
+
     folders, files, rows = ClassFolders(), [], []
     for outcome in outcomes:
-        rows.append(record := outcome_record(outcome, example_names))
+        rows.append(record := outcome_record(outcome, example_names) | {ORIGINAL_FILE: outcome.photo.name})
         if not isinstance(outcome.answer, InputError):
             record["file"] = folders.place(outcome)
-            files.append((record["file"], partial(file_bytes, outcome.photo)))
-    return zip_bytes([*files, (ANSWERS_TABLE, partial(csv_bytes, COLUMNS, map(csv_row, rows)))])
+            files.append((record["file"], partial(packed, outcome.photo)))
+    return zip_bytes([*files, (ANSWERS_TABLE, partial(csv_bytes, (*COLUMNS, ORIGINAL_FILE), map(csv_row, rows)))])

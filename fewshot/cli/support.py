@@ -13,7 +13,7 @@ from fewshot.data.finding import path_fault
 from fewshot.data.labels import READINGS
 from fewshot.data.lists import SUFFIXES
 from fewshot.data.name_lists import read_names
-from fewshot.data.names import printable, some, with_counts
+from fewshot.data.names import NONE_OF_THESE, UNSORTED, photo_count, printable, some, with_counts
 from fewshot.data.zips import CODE_PAGES
 from fewshot.encoders.registry import DEFAULT_ENCODER, ENCODERS
 from fewshot.errors import InputError
@@ -72,7 +72,9 @@ def fitted(
         examples = dataset.examples()
         skipped.add(*examples.problems)
         with progress_bar("Examples") as progress:
-            model = Model(**settings).fit(examples.photos, examples.labels, progress, skipped.add)
+            model = Model(**settings).fit(
+                examples.photos, examples.labels, progress, skipped.add, strangers=dataset.strangers
+            )
         skipped.add(*map(no_usable_image, sorted(set(examples.labels) - set(model.classes_.tolist()))))
     elif kind == "names":
         Task("").check_room(labels=(names := read_names(support)))
@@ -81,6 +83,7 @@ def fitted(
         model = Model.load(support, **settings)
     _describe(model)
     if dataset:
+        _describe_the_rest(dataset)
         remark_on(dataset)
     return model
 
@@ -106,6 +109,18 @@ def _describe(model: "Model") -> None:
         complain("With a single class, each photo is checked against it: see the columns known and score.")
     elif not model.calibrated_:
         complain("This encoder's confidence is not calibrated, so it is left empty, and no photo is refused.")
+
+
+def _describe_the_rest(dataset: Dataset) -> None:
+    """Say what became of the photos that are no examples."""
+    if dataset.strangers:
+        complain(f"Found {photo_count(len(dataset.strangers))} of no class, to teach what “{NONE_OF_THESE}” is.")
+    if dataset.unlabelled:
+        complain(f"Left out, as “{UNSORTED}”: {photo_count(len(dataset.unlabelled))}.")
+    if kept_back := len(dataset.kept_back().photos) + len(dataset.kept_back_strangers):
+        complain(
+            f"The test part, of {photo_count(kept_back)}, is kept back from the examples, so that it can test them."
+        )
 
 
 def _kind_of(support: Path) -> Literal["examples", "names", "saved"]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from fewshot.data.names import Place, natural, path_parts, printable
+from fewshot.data.names import ANSWERS_TABLE, Place, natural, path_parts, printable
 from fewshot.data.zips import Archive
 from fewshot.errors import InputError
 from fewshot.photos.sources import Photo, as_photo
@@ -30,12 +30,29 @@ class Found:
     folders: list[Place] = field(default_factory=list)
     companions: list[Photo] = field(default_factory=list)  # of zips and uploads; some may be lists of labels
     misspelled: list[str] = field(default_factory=list)  # the zips that need `code_page`
+    answer_tables: dict[Place, Photo] = field(default_factory=dict)  # each answers.csv, by the folder that holds it
+    zips: list["Found"] = field(default_factory=list)  # of an upload: what each of its zips holds
+    loose: "Found | None" = None  # of an upload: what came outside its zips
 
     def add(self, located: Iterable[Located]) -> "Found":
         for place, photo in located:
             self.places.append(place)
             self.photos.append(photo)
         return self
+
+    def extend(self, other: "Found") -> "Found":
+        """Add all that `other` holds, and return this one."""
+        self.problems += other.problems
+        self.folders += other.folders
+        self.companions += other.companions
+        self.misspelled += other.misspelled
+        self.answer_tables |= other.answer_tables
+        return self.add(zip(other.places, other.photos, strict=True))
+
+    def add_companion(self, place: Place, file: Photo) -> None:
+        self.companions.append(file)
+        if place[-1] == ANSWERS_TABLE:
+            self.answer_tables[place[:-1]] = file
 
 
 def find_photos(paths: Iterable[str | os.PathLike[str]], code_page: str | None = None) -> Found:
@@ -63,18 +80,22 @@ def walk_photos(paths: Iterable[str | os.PathLike[str]], found: Found) -> Iterat
 
 def find_uploads(files: Iterable[tuple[str, bytes]], code_page: str | None = None) -> Found:
     """The same for uploads, as (name, content). A name may be a relative path, which is only split."""
-    found = Found(code_page)
+    loose = Found(code_page)
+    found = Found(code_page, loose=loose)
     for name, data in sorted(files, key=lambda file: natural(file[0])):
         place = path_parts(name) or ("image",)
         photo = as_photo(data, printable("/".join(place)))
         if any(map(_is_clutter, place)):
             continue
         if name.lower().endswith(".zip"):
-            found.add(_in_zip(found, printable(name), data))
+            archive = Found(code_page)
+            found.zips.append(archive.add(_in_zip(archive, printable(name), data)))
         elif _is_companion(name):
-            found.companions.append(photo)
+            loose.add_companion(place, photo)
         else:
-            found.add([(place, photo)])
+            loose.add([(place, photo)])
+    for source in (loose, *found.zips):
+        found.extend(source)
     return found
 
 
@@ -107,6 +128,8 @@ def _walk(folder: str, place: Place, found: Found, above: set[str]) -> Iterator[
             continue
         if os.path.isdir(path):  # noqa: PTH112  (it never raises: a broken link is named when it is read)
             yield from _walk(path, (*place, name), found, above | {real})
+        elif name == ANSWERS_TABLE:
+            found.answer_tables[place] = as_photo(path, printable(path))
         elif not _is_companion(name):
             yield (*place, name), as_photo(path, printable(path))
 
@@ -128,6 +151,6 @@ def _in_zip(found: Found, name: str, source: Path | bytes) -> Iterator[Located]:
         if member.is_dir():
             found.folders.append(top + place)
         elif _is_companion(place[-1]):
-            found.companions.append(photo)
+            found.add_companion(top + place, photo)
         else:
             yield top + place, photo

@@ -20,6 +20,14 @@ class Labelled:
         kept = list(indices)
         return Labelled([self.photos[i] for i in kept], [self.labels[i] for i in kept], list(self.problems))
 
+    def extend(self, other: "Labelled") -> None:
+        self.photos += other.photos
+        self.labels += other.labels
+        self.problems += other.problems
+
+    def photos_of(self, label: str) -> list[Photo]:
+        return [photo for photo, given in zip(self.photos, self.labels, strict=True) if given == label]
+
     def first(self, per_class: int | None) -> "Labelled":
         """Each class's first images, or with None all of them."""
         ranks = enumerate(ranks_in_class(self.labels))

@@ -2,6 +2,7 @@
 
 Folders that wrap everything are passed over, and so are train, val and test. Then each folder is a class or, where
 there are none, each file. Where that could be read another way, the usual reading comes with the others.
+A folder called "None of these" or "Not classified" is never a class, whatever the reading.
 """
 
 import os
@@ -9,10 +10,10 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import compress
 
-from fewshot.data.names import Place, clean_label
+from fewshot.data.names import Place, clean_label, is_class, meant_label
 from fewshot.errors import check_choice
 
 # The readings that a user can ask for.
@@ -23,6 +24,7 @@ READINGS = {
     "files": "a class for each file",
     "names": "a class for each file name, without its number",
     "one": "all as one class",
+    "zips": "a class for each zip",
 }
 PARTS = {"train": ("training", "base"), "val": ("valid", "validation"), "test": ("testing", "novel")}
 PART_OF = {name: part for part, others in PARTS.items() for name in (part, *others)}
@@ -33,7 +35,7 @@ _COPY = re.compile(r"(.+?)(?:[ _-]+copy(?: ?\(?\d+\)?)?| ?\(\d+\)|_(\d+))", re.I
 _NUMBER = re.compile(r"[\s._(-]*\d[\d\s._()-]*$")
 _CAMERA = {"", "img", "dsc", "dscn", "dscf", "pxl", "p", "image", "photo", "frame"}
 
-Labels = list[str | None]  # None for a photo that is in no class
+Labels = list[str | None]  # each as `meant_label` gives it, or None for a photo that the reading leaves out
 
 
 class Layout:
@@ -42,25 +44,26 @@ class Layout:
     def __init__(self, places: Sequence[Place], folders: Sequence[Place] = (), title: str = "") -> None:
         # Other files are still tried, since names lie, but they have no say in what the classes are.
         counts = [bool(_IMAGE.search(place[-1])) for place in places]
-        self._counts = counts if any(counts) else [True] * len(places)
-        top = _wrapper(list(compress(places, self._counts)), folders)
+        self.counts = counts if any(counts) else [True] * len(places)
+        top = _wrapper(list(compress(places, self.counts)), folders)
         inside = [_below(top, place) for place in places]
         empty = [below for folder in folders if (below := _below(top, folder))]
         self.parts: list[str | None] = [WHOLE] * len(places)
-        if named := _part_folders(list(filter(None, compress(inside, self._counts)))):
+        if named := _part_folders(list(filter(None, compress(inside, self.counts)))):
             self.parts = [
                 PART_OF[place[0].lower()] if len(place) > 2 and place[0] in named else None for place in inside
             ]
             inside = [place[1:] if part else () for place, part in zip(inside, self.parts, strict=True)]
-            again = _wrapper(list(filter(None, compress(inside, self._counts))), ())
+            again = _wrapper(list(filter(None, compress(inside, self.counts))), ())
             again = again if any(len(_below(again, place)) > 1 for place in inside) else ()
             inside, empty = [_below(again, place) for place in inside], []
         elif top and top[-1].lower() in PART_OF and any(len(place) > 1 for place in inside):
             self.parts = [PART_OF[top[-1].lower()]] * len(places)
-        self._inside, self._counted = inside, list(filter(None, compress(inside, self._counts)))
+        self._inside, self._counted = inside, list(filter(None, compress(inside, self.counts)))
         self._title, self._is_wrapped = clean_label(top[-1] if top else title), bool(top)
         self._folders = _distinct_labels(place[0] for place in self._counted if len(place) > 1)
-        self.empty_classes = sorted({clean_label(one[0]) for one in empty if len(one) == 1} - {*self._folders.values()})
+        seen = {meant_label(one[0]) for one in empty if len(one) == 1}
+        self.empty_classes = sorted(filter(is_class, seen - {*self._folders.values()}))
 
     @cached_property
     def usual(self) -> str:
@@ -74,28 +77,26 @@ class Layout:
     def has_class_folders(self) -> bool:
         return bool(self._folders)
 
-    def others(self, chosen: str) -> dict[str, list[str]]:
-        """The other readings that make sense and differ from the chosen one, each with the labels that it gives."""
-        likely = [self.usual, *(("folders", "subfolders", "mixed") if self._folders else ("files",))]
-        if not self._folders:
-            roots = {_NUMBER.sub("", _stem(place)).lower() for place in self._counted}
-            likely += ["names"] * (1 < len(roots) < len(self._counted) and not roots & _CAMERA)
-            likely += ["one"] * (
-                len(self._counted) > 1 and (roots <= _CAMERA or (len(roots) == 1 and self._is_wrapped))
-            )
-        seen, found = [_grouping(self.labels(chosen), self._counts)], {}
-        for reading in dict.fromkeys(likely):
-            if (grouping := _grouping(labels := self.labels(reading), self._counts)) not in seen:
-                seen.append(grouping)
-                found[reading] = list(filter(None, compress(labels, self._counts)))
-        return found
+    @cached_property
+    def likely(self) -> list[str]:
+        """The readings that make sense here, the usual one first."""
+        if self._folders:
+            return list(dict.fromkeys([self.usual, "folders", "subfolders", "mixed"]))
+        readings, count = [self.usual, "files"], len(self._counted)
+        roots = {_NUMBER.sub("", _stem(place)).lower() for place in self._counted}
+        if 1 < len(roots) < count and not roots & _CAMERA:
+            readings.append("names")
+        if count > 1 and (roots <= _CAMERA or (len(roots) == 1 and self._is_wrapped)):
+            readings.append("one")
+        return readings
 
     def labels(self, reading: str) -> Labels:
+        """Places don't show where a zip begins, so the reading "zips" is left to `Arrivals`."""
         check_choice("way to read the classes", reading, READINGS)
         stems = _distinct_labels(_stem(place) for place in self._inside if len(place) == 1)
         originals = _originals(list(stems.values())) if reading == "mixed" else {}
         innermost = _innermost_labels({place[:-1] for place in self._counted}) if reading == "subfolders" else {}
-        classes = set(self._folders.values())
+        classes, meaning = set(self._folders.values()), cache(meant_label)
 
         def label(place: Place) -> str | None:
             if reading == "one":
@@ -110,7 +111,18 @@ class Layout:
                 originals.get(name, name) if reading == "mixed" or (reading == "folders" and name in classes) else None
             )
 
-        return [label(place) if place else None for place in self._inside]
+        def meant(place: Place) -> str | None:
+            if apart := [folder for folder in place[:-1] if folder in self._no_class_folders]:
+                return meant_label(apart[0])
+            name = label(place)
+            return None if name is None else meaning(name)
+
+        return [meant(place) if place else None for place in self._inside]
+
+    @cached_property
+    def _no_class_folders(self) -> set[str]:
+        names = {name for place in self._inside for name in place[:-1]}
+        return {name for name in names if not is_class(meant_label(name))}
 
 
 def _stem(place: Place) -> str:
@@ -128,6 +140,8 @@ def _wrapper(places: Sequence[Place], folders: Sequence[Place], top: Place = ())
     if len({place[depth] for place in deeper}) != 1:
         return top
     child = deeper[0][: depth + 1]
+    if not is_class(meant_label(child[-1])):
+        return top
     inner = _wrapper(deeper, folders, child)
     is_alone = len(deeper) == len(places) and all(one == child for one in folders if one[:-1] == top)
     holds_classes = len({place[len(inner)] for place in deeper if len(_below(inner, place)) > 1}) > 1
@@ -168,9 +182,3 @@ def _originals(stems: list[str]) -> dict[str, str]:
         for stem, found in copies.items()
         if found[1] in known and int(found[2] or 0) <= sizes[found[1]] + 2
     }
-
-
-def _grouping(labels: Labels, counts: list[bool]) -> list[int | None]:
-    """Equal for readings that put the same photos together, whatever they call them."""
-    numbers: dict[str, int] = {}
-    return [numbers.setdefault(label, len(numbers)) if label else None for label in compress(labels, counts)]

@@ -9,11 +9,25 @@ Place = tuple[str, ...]  # the folders and the file, inside what the user gave
 
 # What the pages and every export call a photo of no class, a photo with no answer, and the table of answers.
 NONE_OF_THESE, UNSORTED, ANSWERS_TABLE = "None of these", "Not classified", "answers.csv"
+ORIGINAL_FILE = "original_file"  # the column that only a sorted zip's table has
+NO_LABEL = ""  # stands in for the label of a photo that has none, while a data set is being read
+_NO_CLASS = {NONE_OF_THESE.casefold(): NONE_OF_THESE, UNSORTED.casefold(): NO_LABEL}
 
 
 def means_none(label: str) -> bool:
     """Whether a typed or stored label is "none of these", which is an answer and never a class."""
     return clean_label(label).casefold() == NONE_OF_THESE.casefold()
+
+
+def meant_label(text: str) -> str:
+    """What a folder's name or a table's cell stands for: a class, NONE_OF_THESE or NO_LABEL."""
+    label = clean_label(text)
+    return _NO_CLASS.get(label.casefold(), label)
+
+
+def is_class(label: str) -> bool:
+    """Whether a label from `meant_label` names a class."""
+    return label not in (NONE_OF_THESE, NO_LABEL)
 
 
 def clean_label(text: str) -> str:
@@ -41,6 +55,10 @@ def some(names: Iterable[str], most: int = 6) -> str:
     """The first few, for a message."""
     listed = list(names)
     return ", ".join(listed[:most]) + f" and {len(listed) - most:,} more" * (len(listed) > most)
+
+
+def photo_count(number: int) -> str:
+    return "1 photo" if number == 1 else f"{number:,} photos"
 
 
 def with_counts(labels: Iterable[str], most: int = 12) -> str:

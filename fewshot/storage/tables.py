@@ -2,16 +2,25 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import TextIO
 
+# Apostrophes of the text's own are passed over, so that "=x" and "'=x" are written differently.
+_FORMULA = re.compile(r"'*(?:\s*[=+\-@＝＋－＠]|[\t\r])")
+
 
 def cell(value: object) -> object:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    if isinstance(value, str) and (value.lstrip().startswith(tuple("=+-@＝＋－＠")) or value.startswith(("\t", "\r"))):
+    if isinstance(value, str) and _FORMULA.match(value):
         return f"'{value}"
     return value
+
+
+def cell_text(written: str) -> str:
+    """The text that `cell` was given. A spreadsheet may have taken the apostrophe off already."""
+    return written.removeprefix("'") if _FORMULA.match(written) else written
 
 
 def write_csv(file: TextIO, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
