@@ -67,6 +67,7 @@ def unpacked(data):
 
 
 @given(st.lists(st.tuples(FILES, LABELS, KINDS), min_size=1, max_size=9, unique_by=lambda row: row[0]))
+@example([("x/1.jpg", "x", "known"), ("1.jpg", "milk", "known")])
 def test_a_table_reads_back(rows):
     outcomes = outcomes_of(rows)
     files = [("answers.csv", table_of(outcomes)), *((one.photo.name, one.photo.read()) for one in outcomes)]

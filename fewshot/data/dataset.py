@@ -15,7 +15,7 @@ from fewshot.data.labels import PART_OF, PARTS, WHOLE
 from fewshot.data.listed import Locate, among, check_file_count, from_list, on_disk
 from fewshot.data.lists import SUFFIXES, Entry
 from fewshot.data.names import NO_LABEL, NONE_OF_THESE, is_class, near_twins, path_parts, printable, some
-from fewshot.data.sorted_folders import sorting_table
+from fewshot.data.sorted_folders import is_surely_sorting, sorting_table
 from fewshot.errors import InputError
 from fewshot.photos.decoding import file_bytes
 from fewshot.photos.sources import Photo, as_photo
@@ -115,9 +115,10 @@ def _lists_in(source: Found) -> list[Photo]:
     ]
 
 
-def _is_sorted_by(table: Photo, source: Found) -> bool:
+def _is_sorted_by(file: Photo, source: Found) -> bool:
     has_folders = any(len(place) > 1 for place in source.places)
-    return table is source.answer_tables.get(()) and has_folders and sorting_table(table) is not None
+    table = sorting_table(file) if has_folders and file is source.answer_tables.get(()) else None
+    return table is not None and is_surely_sorting(table)
 
 
 def _nearest_first(source: Found, anywhere: Callable[[], Locate]) -> Locate:

@@ -112,8 +112,8 @@ class Layout:
             )
 
         def meant(place: Place) -> str | None:
-            if apart := [folder for folder in place[:-1] if folder in self._no_class_folders]:
-                return meant_label(apart[0])
+            if not self._no_class_folders.isdisjoint(place[:-1]):
+                return meaning(next(folder for folder in place if folder in self._no_class_folders))
             name = label(place)
             return None if name is None else meaning(name)
 

@@ -40,6 +40,11 @@ def sorting_table(file: Photo) -> Table | None:
     return table if is_answer_table(table) and any(map(_folder_names, table.rows)) else None
 
 
+def is_surely_sorting(table: Table) -> bool:
+    """Whether the table can only be a sorted zip's. A run on photos in class folders also has rows that fit them."""
+    return ORIGINAL_FILE in table.columns or all(map(_folder_names, table.rows))
+
+
 class SortedLayout(Layout):
     """The classes of `photos`, whose `places` begin below `folder`, where `table` lies.
 
