@@ -28,7 +28,9 @@ page = st.navigation(
 )
 st.html(Path(__file__).with_name("common") / "layout.css")
 try:
-    state.restore()
+    with st.container(key="unseen"):
+        st.html(Path(__file__).with_name("common") / "input_methods.html", unsafe_allow_javascript=True)
+        state.restore()
     sidebar.show()
     st.session_state["banner_slot"] = st.container(key="banner")
     uploads.take_in()

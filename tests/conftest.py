@@ -1,4 +1,5 @@
 import os
+from functools import partial
 from pathlib import Path
 
 import hypothesis
@@ -7,6 +8,7 @@ from playwright.sync_api import expect
 
 import fewshot
 from benchmarks.browser import Server, chromium
+from fewshot.tasks import store as task_store
 
 # Tests run side by side, and threads that spin while they wait would starve each other.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
@@ -49,6 +51,19 @@ def server(tmp_path_factory):
     """One running app for all browser tests. Each browser works in a task of its own."""
     with Server(tmp_path_factory.mktemp("server")) as running:
         yield running
+
+
+@pytest.fixture
+def open_task(page, server, monkeypatch):
+    """Stores a task on the shared server and opens it. Gives a function that loads it as it is by then."""
+    monkeypatch.setenv("FEWSHOT_HOME", str(server.home))
+
+    def store_and_open(task, address="?"):
+        task_id = task_store.create(task).id
+        page.goto(f"{server.url}/{address}task={task_id}")
+        return partial(task_store.load, task_id)
+
+    return store_and_open
 
 
 @pytest.fixture

@@ -44,3 +44,19 @@ def downloaded(page, name):
 def start_task(page, url):
     page.goto(f"{url}/?task=new")
     page.get_by_text("Drop the photos that you want sorted").wait_for()
+
+
+def classes(page):
+    return page.locator(".st-key-classes strong")
+
+
+def rename(page, old, new):
+    settle(page)
+    page.locator(f".st-key-edit_{old} button").first.click()
+    page.get_by_label("Class name", exact=True).fill(new)
+    press(page, "Save")
+
+
+def last_step(page):
+    """The bar's words for the latest change."""
+    return page.locator(".st-key-bar").get_by_test_id("stCaptionContainer").last

@@ -5,8 +5,12 @@ import re
 
 from playwright.sync_api import expect
 
+from fewshot.tasks import store as task_store
+from fewshot.tasks.contents import UNTITLED
+from fewshot.tasks.settings import TaskSettings
+from fewshot.tasks.task import Task
 from helpers import EXAMPLES, QUERIES
-from pages import start_task
+from pages import classes, last_step, start_task
 
 # Shows one photo, which can be swapped, as the camera's picture.
 CAMERA = """
@@ -47,3 +51,23 @@ def test_a_refused_camera_is_explained(page, server):
     )
     page.goto(f"{server.url}/?view=Live+camera")
     expect(page.get_by_text("may not use the camera")).to_be_visible()
+
+
+def test_a_running_camera_shows_every_class_keeps_up_and_changes_nothing(page, open_task):
+    task = Task(UNTITLED, TaskSettings("setfeat4-64"))
+    stored = open_task(task, "?view=Live+camera&")
+    names = [f"class {number}" for number in range(14)]
+    for typed in (names[0], ", ".join(names[1:])):  # each changes the title that the sidebar shows
+        page.get_by_label("Type class names", exact=True).fill(typed)
+        page.keyboard.press("Enter")
+        expect(last_step(page)).to_contain_text(typed[:7])
+    expect(page.locator(".class")).to_have_count(14)
+    page.get_by_role("button", name="Undo").click()
+    expect(page.locator(".class")).to_have_count(1)
+    page.wait_for_timeout(600)  # in which frames go on arriving
+    history = stored().history
+    assert ([step.what for step in history.past], len(history.future)) == (["Added class 0"], 1)
+
+    with task_store.edit(stored().id) as elsewhere:
+        elsewhere.add_classes(["from another tab"])
+    expect(classes(page)).to_have_text(["class 0", "from another tab"])

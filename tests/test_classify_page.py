@@ -10,24 +10,13 @@ from fewshot.tasks import store as task_store
 from fewshot.tasks.settings import TaskSettings
 from fewshot.tasks.task import Task
 from helpers import EXAMPLES, QUERIES, THINGS, Server, choose, noise, rows_of, saved, settle, upload, zipped
-from pages import answer_is, downloaded, fill, press, start_task, tile, visit
+from pages import answer_is, classes, downloaded, fill, press, rename, start_task, tile, visit
 
 PHOTO = {path.parent.name: path.read_bytes() for path in EXAMPLES}
 QUERY = {
     "one.jpg": (THINGS / "queries/fish/clownfish.jpg").read_bytes(),
     "two.jpg": (THINGS / "queries/guitar/guitar2.jpg").read_bytes(),
 }
-
-
-def classes(page):
-    return page.locator(".st-key-classes strong")
-
-
-def rename(page, old, new):
-    settle(page)
-    page.locator(f".st-key-edit_{old} button").first.click()
-    page.get_by_label("Class name", exact=True).fill(new)
-    press(page, "Save")
 
 
 def test_upload_read_labels_refresh_and_restart(page, home):
@@ -43,6 +32,7 @@ def test_upload_read_labels_refresh_and_restart(page, home):
         settle(page)
         page.go_back()
         answer_is(page, "one.jpg", "fish")
+        assert "task=" in page.url
         server.kill()
         server.start()
         page.reload()
@@ -79,10 +69,7 @@ def test_a_folder_a_snapshot_and_the_look_inside(page, server):
 def test_add_to_stays_and_another_reading_is_offered(page, server):
     start_task(page, server.url)
     settle(page)
-    target = page.get_by_role("combobox", name="Add to")
-    target.click()
-    target.fill("pet")
-    target.press("Enter")
+    fill(page, "Add to", "pet")
     upload(page, "examples", {"0001.jpg": PHOTO["fish"]})
     rename(page, "pet", "animal")
     visit(page, "Train")

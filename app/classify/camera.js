@@ -17,7 +17,7 @@ function start(root, link) {
 
   box.onkeydown = (event) => {
     event.stopPropagation();
-    if (isEnter(event) && box.value.trim()) link.send({ do: "class", label: box.value }), (box.value = "");
+    if (event.key === "Enter" && box.value.trim()) link.send({ do: "class", label: box.value }), (box.value = "");
   };
 
   function sendFrame() {

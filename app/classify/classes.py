@@ -5,7 +5,7 @@ from functools import partial
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from common import adding, fitted, links, pictures, scenes, state, text, uploads
+from common import adding, class_box, fitted, links, pictures, scenes, state, text, uploads
 from common.mirror import mirror
 from common.text import count, plain
 from fewshot.data.name_lists import parse_names
@@ -103,20 +103,15 @@ def _target(task: Task, needs_one: bool) -> str | None:
         label = None
     targets[state.line()] = label, label in task.classes
 
-    def choose(chosen: str | None) -> None:
-        targets[state.line()] = None if chosen in (None, _BY_NAME) else clean_label(chosen), False
+    def choose(chosen: str | None, _: bool) -> None:
+        targets[state.line()] = None if chosen == _BY_NAME else clean_label(chosen or NONE_OF_THESE), False
 
-    choices = list(dict.fromkeys([*[_BY_NAME] * (not needs_one), *task.classes, *filter(None, [label])]))
+    choices = task.classes if needs_one else [_BY_NAME, *task.classes]
     about = "Each file becomes a class named after it, and so does each folder. Or choose a class, or type a new one."
-    st.selectbox(
-        "Add to",
-        choices,
-        None,
-        accept_new_options=True,
-        **mirror("example_target", label or (None if needs_one else _BY_NAME), choose),
-        help=about,
-        placeholder="Choose or type a class",
-    )
+    with st.container(gap="xxsmall"):
+        st.markdown(":small[Add to]", help=about)
+        shown = label or ("Choose or type a class" if needs_one else _BY_NAME)
+        class_box.show("Add to", choices, choose, "example_target", shown)
     return label
 
 

@@ -71,9 +71,9 @@ function start(root, link) {
       };
       const head = el(
         "div", { className: "row head" }, el("h4", { className: "cut" }), el("span", { className: "faint" }),
+        section.isOwn && el("button", { className: "quiet", title: "Put these back where they were", onclick: send("ungroup") }, "Ungroup"),
         section.isGroup && moveBox("Name this group…", () => now().ids).element,
         section.isGroup && el("button", { className: "quiet", onclick: send("split") }, "Split"),
-        section.isOwn && el("button", { className: "quiet", title: "Put these back where they were", onclick: send("ungroup") }, "Ungroup"),
         el("button", { className: "quiet", onclick: all }, "Select all"),
       );
       heads.set(section.id, el("section", {}, head, el("div", { className: "tiles" }), el("button", { className: "quiet", onclick: send("more") })));

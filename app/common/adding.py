@@ -8,11 +8,11 @@ import streamlit as st
 from common import state, text, uploads, work
 from common.mirror import mirror
 from common.text import count, plain
-from fewshot.data.dataset import Dataset, dataset_of, no_usable_image
+from fewshot.data.dataset import Dataset, dataset_of, no_usable_image, with_folder_labels
 from fewshot.data.finding import find_uploads
 from fewshot.data.labelled import Labelled
-from fewshot.data.labels import READINGS, WHOLE, Layout
-from fewshot.data.names import UNSORTED, near_twins, with_counts
+from fewshot.data.labels import READINGS, WHOLE
+from fewshot.data.names import NONE_OF_THESE, near_twins, with_counts
 from fewshot.data.zips import CODE_PAGES
 from fewshot.photos.sources import Photo
 from fewshot.photos.thumbnails import problems
@@ -39,12 +39,10 @@ def add_queries(files: uploads.Files) -> list[str]:
     found = find_uploads(files)
     text.note(*found.problems)
     state.task().check_room(found.photos)
-    layout = Layout(found.places)
-    truths = layout.labels("folders") if layout.has_class_folders else [None] * len(found.photos)
-    truths = [None if truth == UNSORTED else truth for truth in truths]
+    photos, truths = with_folder_labels(found)
     if len(set(filter(None, truths))) < 2 and not set(truths) & set(state.task().classes):
         truths = [None] * len(truths)
-    if not (good := _readable(found.photos, found.problems)):
+    if not (good := _readable(photos, found.problems)):
         return []
     with state.editing(_what_was_added) as task:
         size = len(task.photos)
@@ -69,6 +67,7 @@ def add_examples(target: str | None, files: uploads.Files, replacing: Added | No
     text.note(*examples.problems, *tests.problems)
     teaching = [*zip(examples.photos, examples.labels, strict=True), *((photo, None) for photo in dataset.strangers)]
     asking = [*zip(tests.photos, tests.labels, strict=True), *((photo, None) for photo in dataset.unlabelled)]
+    asking += [(photo, NONE_OF_THESE) for photo in dataset.kept_back_strangers]
     photos = [photo for photo, _ in (*teaching, *asking)]
     if not replacing:
         state.task().check_room(photos, examples.labels)
@@ -133,13 +132,17 @@ def show_report() -> None:
                 "Read it that way", key=f"read_{reading}", on_click=again, kwargs={"classes": reading}, size="small"
             )
         if added.needs_code_page:
-            code_page_box(**mirror("code_page", added.choices.get("code_page"), lambda page: again(code_page=page)))
+            code_page_box(
+                **mirror(
+                    "code_page", added.choices.get("code_page"), lambda page: again(code_page=page), list(CODE_PAGES)
+                )
+            )
         st.button("Close", key="close_report", type="tertiary", on_click=st.session_state.pop, args=("added", None))
 
 
-def code_page_box(key: str, **options: Any) -> str | None:
-    label, pages = "The language of the computer that made the zip", list(CODE_PAGES)
-    return st.selectbox(label, pages, None, CODE_PAGES.__getitem__, key=key, **options)
+def code_page_box(**keywords: Any) -> str | None:
+    label, choices = "The language of the computer that made the zip", {"options": list(CODE_PAGES), "index": None}
+    return st.selectbox(label, format_func=CODE_PAGES.__getitem__, **choices | keywords)
 
 
 def _readable(photos: Sequence[Photo], explained: list[str]) -> dict[int, Photo]:

@@ -1,16 +1,19 @@
 """The bar at the bottom of the window: messages and Undo stay in sight, however far the page is scrolled."""
 
 from collections.abc import Callable
+from pathlib import Path
+from typing import Any
 
 import streamlit as st
 
-from common import state
+from common import components, state
 from common.text import plain
 from fewshot.tasks import store as task_store
 from fewshot.tasks.history import History, Step
 
 _SHOWN_NOTES = 200
 _SHOWN_STEPS = 30
+_BUTTONS_WIDTH = 160  # pixels
 
 
 def show() -> None:
@@ -35,23 +38,19 @@ def _notes(notes: list[str]) -> None:
 
 def _history(history: History) -> None:
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
-        for label, way, steps in (("Undo", task_store.undo, history.past), ("Redo", task_store.redo, history.future)):
-            step = steps[-1].id if steps else ""
-            icon = f":material/{label.lower()}:"
-            st.button(
-                label,
-                key=f"{label}_{step}",
-                icon=icon,
-                size="small",
-                disabled=not steps,
-                on_click=state.travel,
-                args=(way, step),
-            )
+        ways = {"undo": history.past, "redo": history.future}
+        with st.container(width=_BUTTONS_WIDTH):
+            data = {way: steps[-1]._asdict() if steps else None for way, steps in ways.items()}
+            components.mount(Path(__file__).with_name("undo"), data, _travel)
         with st.popover("History", type="tertiary", size="small", key="history", on_change="rerun"):
             if st.session_state.get("history"):
                 _steps(history)
         last = history.past[-1].what if history.past else "Everything is undone."
         st.caption(plain(last), wrap=False)
+
+
+def _travel(action: dict[str, Any]) -> None:
+    state.travel(task_store.undo if action["do"] == "undo" else task_store.redo, action["step"])
 
 
 def _steps(history: History) -> None:

@@ -7,9 +7,6 @@ function el(tag, properties = {}, ...children) {
   return made;
 }
 
-/** Enter, but not the one with which an input method confirms its text. Safari tells that only by the key's code. */
-const isEnter = (event) => event.key === "Enter" && !event.isComposing && event.keyCode !== 229;
-
 const NONE_OF_THESE = "None of these";
 const MOST_SUGGESTIONS = 8;
 
@@ -20,7 +17,7 @@ const MOST_SUGGESTIONS = 8;
 function readClass(text, classes) {
   const typed = text.trim().replace(/\s+/g, " ").normalize(), small = typed.toLowerCase();
   const known = classes.map((label) => ({ text: label, label, isNew: false }));
-  known.push({ text: NONE_OF_THESE, label: null, isNew: false });
+  if (!typed || small.startsWith("none")) known.push({ text: NONE_OF_THESE, label: null, isNew: false });
   const same = known.find((one) => one.text === typed) ?? known.find((one) => one.text.toLowerCase() === small);
   const longer = known.filter((one) => one !== same && one.text.toLowerCase().includes(small));
   const begun = longer.filter((one) => one.text.toLowerCase().startsWith(small));
@@ -76,7 +73,7 @@ function classBox(classes, choose, placeholder = "") {
     if (event.isComposing) return;
     if (event.key === "ArrowDown" || event.key === "ArrowUp") event.preventDefault(), move(event.key === "ArrowDown" ? 1 : -1);
     if (event.key === "Escape") close();
-    if (!isEnter(event) || (active < 0 && !input.value.trim())) return;
+    if (event.key !== "Enter" || (active < 0 && !input.value.trim())) return;
     if (!options.length) open();
     active < 0 ? move(1) : take(options[active]);
   });

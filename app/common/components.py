@@ -20,12 +20,18 @@ def mount(
     key = key or source.name
     done: dict[str, int] = st.session_state.setdefault("acknowledged", {})
 
-    def receive() -> None:
-        for action in st.session_state[key].get("outbox") or ():
-            if action["number"] > done.get(action["sender"], 0):
-                act(action)
-                done[action["sender"]] = action["number"]
+    def waiting() -> list[dict[str, Any]]:
+        outbox = st.session_state.get(key, {}).get("outbox") or ()
+        return [action for action in outbox if action["number"] > done.get(action["sender"], 0)]
 
+    def receive() -> None:
+        for action in waiting():
+            act(action)
+            done[action["sender"]] = action["number"]
+
+    if waiting():  # the run that brought them was stopped before its callback had ended
+        receive()
+        st.rerun()
     js, css = (_joined(source, suffix) for suffix in (".js", ".css"))
     component = st.components.v2.component(source.name, js=js, css=css)
     component(key=key, data={**data, "done": done}, on_outbox_change=receive)

@@ -122,7 +122,7 @@ def _read(
                 persist_state="session",
             )
         if usual.misspelled:
-            adding.code_page_box(f"code_page_{mark}", persist_state="session")
+            adding.code_page_box(key=f"code_page_{mark}", persist_state="session")
         for hint in dataset.hints():
             st.caption(f":orange[{plain(hint)}]")
         return Picked(source, (content, choices), parts_of(dataset, name), path, choices)

@@ -1,6 +1,6 @@
 """The task and the settings that every page shares."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -25,10 +25,12 @@ from fewshot.tasks.contents import UNTITLED
 from fewshot.tasks.settings import DEFAULT_KEEP, LEARNINGS, TaskSettings
 
 
-def setting(widget: Callable[..., Any], label: str, name: str, *arguments: Any, **options: Any) -> None:
+def setting(
+    widget: Callable[..., Any], label: str, name: str, *arguments: Any, among: Sequence[str] = (), **options: Any
+) -> None:
     """A widget that shows one of the task's settings and saves it when changed."""
     value = getattr(state.task().settings, name)
-    kept = mirror(f"setting_{name}", value, lambda new: state.change_settings(**{name: new}))
+    kept = mirror(f"setting_{name}", value, lambda new: state.change_settings(**{name: new}), among)
     widget(label, *arguments, **kept, **options)
 
 
@@ -54,10 +56,9 @@ def _plain_settings(settings: TaskSettings) -> None:
     model = settings.encoder if settings.encoder in _MODELS else None
     st.radio(
         "Model",
-        list(_MODELS),
         format_func=lambda name: _MODELS[name][0],
         captions=[about for _, about in _MODELS.values()],
-        **mirror("model", model, lambda new: state.change_settings(encoder=new)),
+        **mirror("model", model, lambda new: state.change_settings(encoder=new), list(_MODELS)),
     )
     if settings.encoder not in _MODELS:
         st.caption(f"Now in use: {plain(settings.encoder)}")
@@ -73,14 +74,14 @@ def _research_settings(settings: TaskSettings) -> None:
     encoder, metric, is_open = settings.encoder, settings.metric, access.allowed("training")
     about = _ENCODER + " Type timm/NAME for any of timm's models, such as timm/resnet18.a1_in1k." * is_open
     names = list(dict.fromkeys([*encoders.names(), encoder]))
-    setting(st.selectbox, "Encoder", "encoder", names, help=about, accept_new_options=is_open)
+    setting(st.selectbox, "Encoder", "encoder", among=names, help=about, accept_new_options=is_open)
     st.caption(ENCODERS.get(encoder) or _about_other(encoder))
-    setting(st.selectbox, "Metric", "metric", list(METRICS), help=_METRIC)
+    setting(st.selectbox, "Metric", "metric", among=list(METRICS), help=_METRIC)
     st.caption(METRICS[metric])
     if metric == "top-m":
         setting(st.slider, "Views that count (m)", "top_m", 1, max(10, settings.top_m))
     if metric in MEAN_METRICS:
-        setting(st.selectbox, "Learning", "learning", list(LEARNINGS), help="How a class's examples are used.")
+        setting(st.selectbox, "Learning", "learning", among=list(LEARNINGS), help="How a class's examples are used.")
         st.caption(LEARNINGS[settings.learning])
 
 

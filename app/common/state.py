@@ -104,7 +104,9 @@ def travel(way: Callable[..., None], *arguments: object) -> None:
 
 
 def reload() -> None:
-    _load(reference())
+    """Take in what has been stored since the top of this run."""
+    if task().id:
+        _load(reference())
 
 
 def version() -> tuple[str, ...]:

@@ -1,12 +1,10 @@
 """A person's word on photos, from whichever page it is given."""
 
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
 
 import streamlit as st
 
-from common import components, state, text
+from common import class_box, state, text
 from common.text import count
 from fewshot.data.names import NONE_OF_THESE
 from fewshot.tasks.annotations import Item
@@ -30,13 +28,12 @@ def confirm(shown: Sequence[tuple[Item, str | None]]) -> None:
             task.teach([item for item, own in shown if own == label], label)
 
 
-def it_is_a(items: Sequence[Item], key: str, placeholder: str = "Another class, or a new one…") -> bool:
+def it_is_a(items: Sequence[Item], key: str, label: str = "Another class, or a new one…") -> bool:
     """A box to choose or type a class in. True once that has been done."""
 
-    def act(choice: dict[str, Any]) -> None:
-        teach(items, choice["label"], choice["isNew"])
+    def choose(chosen: str | None, is_new: bool) -> None:
+        teach(items, chosen, is_new)
         st.session_state["taught_in"] = key
 
-    data = {"classes": state.task().classes, "placeholder": placeholder}
-    components.mount(Path(__file__).with_name("class_box"), data, act, key)
+    class_box.show(label, state.task().classes, choose, key)
     return st.session_state.pop("taught_in", None) == key

@@ -52,7 +52,7 @@ def check_exportable(metric: str) -> None:
 
 def to_onnx(model: Model) -> bytes:
     """The file answers for one image at a time, so `refine` plays no part."""
-    check_exportable(model.metric)
+    check_exportable(model.method_.metric)
     if model.encoder_ is None:
         raise InputError("ONNX export needs an encoder, and precomputed features have none.")
     whole = _Whole(model).eval()

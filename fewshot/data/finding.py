@@ -14,7 +14,7 @@ from fewshot.photos.sources import Photo, as_photo
 
 _CLUTTER = {"__macosx", "thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "@eadir", "$recycle.bin"}
 # Files that travel beside photos. Named on their own, they are still tried and reported.
-_COMPANIONS = (".txt", ".md", ".csv", ".json", ".xml", ".xmp", ".aae", ".yaml", ".yml")
+_COMPANIONS = (".txt", ".md", ".csv", ".json", ".xml", ".xmp", ".aae", ".yaml", ".yml", ".resume", ".parquet")
 
 Located = tuple[Place, Photo]
 
