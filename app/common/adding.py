@@ -141,8 +141,8 @@ def show_report() -> None:
 
 
 def code_page_box(**keywords: Any) -> str | None:
-    label, choices = "The language of the computer that made the zip", {"options": list(CODE_PAGES), "index": None}
-    return st.selectbox(label, format_func=CODE_PAGES.__getitem__, **choices | keywords)
+    keywords = {"options": list(CODE_PAGES), "index": None, "format_func": CODE_PAGES.__getitem__, **keywords}
+    return st.selectbox("The language of the computer that made the zip", **keywords)
 
 
 def _readable(photos: Sequence[Photo], explained: list[str]) -> dict[int, Photo]:
