@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from fewshot.pile.pile import Pile as Pile
     from fewshot.simplex.objects import find_objects as find_objects
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 _MODULES = {
     "Classifier": "classifier.estimator",
