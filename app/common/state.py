@@ -27,10 +27,11 @@ _OWN_SALT = task_store.new_id()  # for the ids of adopted tasks, where all brows
 def restore() -> None:
     """Read the task afresh at the top of every run, since another browser may have changed it.
 
-    A hidden widget binds the task to the address. It must not be put where it can be folded away, as in the sidebar:
-    at a change of page, Streamlit drops the part of the address of any widget that the browser hasn't mounted.
+    A hidden widget binds the task to the address. At a change of page, Streamlit drops the part of the address of any
+    widget that the browser hasn't mounted. So this one is never folded away, as the sidebar can be, and if the page
+    changes while it is still loading, the task is put back.
     """
-    if st.session_state.pop("switched", False):
+    if is_put := st.session_state.pop("switched", False):
         st.session_state["task"] = "" if reference() == _FIRST else reference()
     wanted = st.text_input("Task id", **work.kept("task")).strip() or _FIRST
     try:
@@ -38,6 +39,11 @@ def restore() -> None:
     except InputError as error:
         text.note(error)
         _switch(_FIRST)
+        st.rerun()
+    if is_put:
+        st.query_params.update({})  # sends the address, which Streamlit may believe that the browser still has
+    elif wanted != _FIRST and "task" not in st.query_params:
+        st.session_state["switched"] = True
         st.rerun()
 
 
