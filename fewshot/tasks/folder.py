@@ -122,6 +122,7 @@ def _names_in(folder: Path) -> set[str]:
 def _parsed(folder: TaskFolder, text: bytes) -> Task:
     task = from_record(text, str(folder.record), folder.find)
     task.id = folder.path.name
+    _ = task.queries  # the views are worked out once, and every copy shares them
     return task
 
 

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any, get_args
 
-from fewshot.errors import check_choice
 from fewshot.photos.sources import Photo, crop
 from fewshot.storage.records import dump_record, parse_record
 from fewshot.tasks.annotations import Annotation, Origin, TaskPhoto, Use
@@ -17,6 +16,7 @@ from fewshot.tasks.task import Task
 
 VERSION = 3
 _HEXADECIMAL = re.compile(r"[0-9a-f]{16,64}")
+_USES, _ORIGINS = get_args(Use), get_args(Origin)
 
 FindPhoto = Callable[[str, str], Photo]  # from a digest and a name
 
@@ -54,8 +54,8 @@ def from_tables(tables: Tables, find: FindPhoto) -> Task:
         return TaskPhoto(id, whole, bool(row["in_pile"]), _optional_text(row["group"]))
 
     def annotation(id: str, row: dict[str, Any]) -> Annotation:
-        check_choice("use of an annotation", row["use"], get_args(Use))
-        check_choice("origin of an annotation", row["origin"], get_args(Origin))
+        if row["use"] not in _USES or row["origin"] not in _ORIGINS:
+            raise ValueError("an annotation of an unknown kind")
         box = None if row["box"] is None else crop(b"", row["box"]).box
         label = _optional_text(row["label"])
         return Annotation(id, _text(row["photo"]), label, row["use"], box, row["origin"], bool(row["reviewed"]))
