@@ -6,8 +6,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
 import fewshot
+from fewshot.cli import cli
 from fewshot.jobs.folder import list_jobs
 from fewshot.photos.thumbnails import problems
 from fewshot.tasks import file as task_file
@@ -110,3 +112,46 @@ def test_all_that_was_said_in_version_2_opens_and_its_history_still_works(tmp_pa
     last = task_store.load(listing.id)
     assert said(last) == expected | {"undone": (None, None, None)}
     assert not any(problems([item.photo for item in (*first.queries, *last.queries)]))
+
+
+@pytest.fixture
+def annotated(tmp_path, monkeypatch):
+    """What 0.5.0 stored of one task: its folder and history, its file, its classifier, and a run that was sorted."""
+    shutil.unpack_archive(Path(__file__).with_name("released") / "0.5.0.zip", folder := tmp_path / "annotated")
+    monkeypatch.setenv("FEWSHOT_HOME", str(folder / "home"))
+    monkeypatch.chdir(folder)
+
+
+def test_a_task_of_version_3_opens_and_its_history_still_works(annotated):
+    (listing,) = task_store.list_tasks()
+    expected = {
+        "taught": ("c", "teaches", None),
+        "refused": (None, "teaches", None),
+        "checked": ("a/b", "checks", None),
+        "boxed": (None, None, (0, 0, 0.5, 0.5)),
+        "folder": ("2024", None, None),
+    }
+    for task in (listing.task, task_file.read("task.fewshot")[0]):
+        assert said(task) == expected and task.descriptions == {"c": "a cat"}
+        assert [item.group for item in task.queries] == [None, None, None, "Set apart", "Set apart"]
+        boxes = [(item.label, item.photo.box) for item in task.given_examples()]
+        assert boxes == [("a/b", (0, 0, 0.5, 1)), ("a_b", (0.5, 0, 1, 1))]
+
+    history = listing.task.history
+    task_store.undo(listing.id, *history.version)
+    assert not task_store.load(listing.id).queries
+    for step in (*history.past, *history.future, *history.shelved):
+        task_store.redo(listing.id, step.id)
+    last = task_store.load(listing.id)
+    assert said(last) == expected | {"undone": (None, None, None)} and last.title == "Renamed"
+    assert not any(problems([item.photo for item in last.queries]))
+
+
+def test_a_classifier_of_version_4_gives_its_scores_and_resumes_its_run(annotated):
+    scores = fewshot.Classifier.load("saved.classifier", refine=False).logits(["card/folder.png"])
+    assert scores == pytest.approx(np.array([[0.0852, 0.0241, 0.0328]]), abs=2e-3)
+
+    table, copies = Path("answers.csv").read_text(), sorted(Path("sorted").glob("*/*"))
+    command = "classify saved.classifier card --no-refine --out answers.csv --resume --into sorted"
+    assert CliRunner().invoke(cli, command, catch_exceptions=False).exit_code == 0
+    assert (Path("answers.csv").read_text(), sorted(Path("sorted").glob("*/*"))) == (table, copies)
