@@ -9,8 +9,8 @@ from fewshot.tasks import store as task_store
 from fewshot.tasks.contents import UNTITLED
 from fewshot.tasks.settings import TaskSettings
 from fewshot.tasks.task import Task
-from helpers import EXAMPLES, QUERIES
-from pages import classes, last_step, start_task
+from helpers import EXAMPLES, QUERIES, settle
+from pages import classes, fill, last_step, start_task
 
 # Shows one photo, which can be swapped, as the camera's picture.
 CAMERA = """
@@ -71,3 +71,24 @@ def test_a_running_camera_shows_every_class_keeps_up_and_changes_nothing(page, o
     with task_store.edit(stored().id) as elsewhere:
         elsewhere.add_classes(["from another tab"])
     expect(classes(page)).to_have_text(["class 0", "from another tab"])
+
+
+# Every message carries the value of each widget. A frame that is under way while the page changes has the old ones.
+REPEATER = """
+const send = WebSocket.prototype.send;
+WebSocket.prototype.send = function (message) {
+    const copy = message.slice();
+    window.repeatLastMessage = () => this.send(copy);
+    return send.call(this, message);
+};
+"""
+
+
+def test_a_late_message_that_still_holds_the_old_title_renames_nothing(page, open_task):
+    page.add_init_script(REPEATER)
+    stored = open_task(Task(UNTITLED, TaskSettings("setfeat4-64"), ["cat"]))
+    fill(page, "Type class names", "dog")
+    expect(page.get_by_label("Task", exact=True)).to_have_value("cat, dog")
+    page.evaluate("repeatLastMessage()")
+    settle(page)
+    assert (stored().title, [step.what for step in stored().history.past]) == (UNTITLED, ["Added dog"])

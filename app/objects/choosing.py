@@ -7,6 +7,7 @@ from typing import Any
 import streamlit as st
 
 from common import components, encoders, fitted, photo_choice, pictures, state, text, work
+from common.mirror import mirror
 from common.text import count, plain, shortened
 from fewshot.classifier.answers import Answer
 from fewshot.photos.sources import WHOLE, Box, crop
@@ -63,10 +64,9 @@ class Chooser:
                         args=(box,),
                     )
         if self.found.encoder.network.reads_text:
-            key = f"thing_{self.item.id}"
-            st.text_input(
-                "Or type what it is", placeholder="cup", max_chars=100, key=key, on_change=self._name, args=(key,)
-            )
+            typed = st.session_state.setdefault("typed_things", {}).get(self.item.id, "")
+            kept = mirror(f"thing_{self.item.id}", typed, self._name)
+            st.text_input("Or type what it is", placeholder="cup", max_chars=100, **kept)
         if self.part:
             with st.container(horizontal=True, vertical_alignment="center"):
                 picked = f"The name “{plain(self.item.label)}” picked the bright part, and only that counts."
@@ -87,8 +87,9 @@ class Chooser:
         if action["id"] == self.item.id:
             self.choose(tuple(action["box"]) if "box" in action else self.found.at(*action["point"]))
 
-    def _name(self, key: str) -> None:
-        if name := st.session_state[key].strip():
+    def _name(self, typed: str) -> None:
+        st.session_state["typed_things"][self.item.id] = typed
+        if name := typed.strip():
             with text.noting():
                 self.choose(self.found.named(name))
 
