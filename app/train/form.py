@@ -1,6 +1,8 @@
 """The Train page's form: data, recipe, encoder and devices for a new run."""
 
+import threading
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import count as counting
 from typing import Any
 
@@ -12,7 +14,7 @@ from fewshot.data.names import with_counts
 from fewshot.encoders.registry import family_of, trained_encoders
 from fewshot.errors import FewshotError, InputError
 from fewshot.jobs import control, devices
-from fewshot.jobs.folder import list_jobs
+from fewshot.jobs.folder import Job, list_jobs
 from fewshot.matching.names import DEFAULT_TOP_M, SET_METRICS
 from fewshot.training.classes import check_images, divide
 from fewshot.training.recipes import RECIPES
@@ -24,6 +26,27 @@ _HELD_BACK = (
     "Validation classes are never trained on. Accuracy on them shows how the model will do on classes that it "
     "hasn't met, and decides which weights are kept."
 )
+
+
+@dataclass
+class _Launch:
+    """A browser's start of a job. It goes on in its own thread when a second click begins a new run of the page."""
+
+    lock: threading.Lock
+    unshown: Job | None = None
+
+
+def _launch() -> _Launch:
+    return st.session_state.setdefault("launch", _Launch(threading.Lock()))
+
+
+def await_launch() -> None:
+    """Wait for a job that an earlier run of the page is still starting, and select it."""
+    launch = _launch()
+    with launch.lock:
+        if launch.unshown:
+            runs.select(launch.unshown)
+            launch.unshown = None
 
 
 def show() -> None:
@@ -55,14 +78,15 @@ def show() -> None:
         return
     assert picked
     name = name or free
-    # Noted first, so that a second click, which cuts this run of the page short, finds it.
-    st.session_state["started"] = asked, name
+    launch = _launch()
     try:
         more["layout"] = parse_layout(more["layout"]) if "layout" in more else None
         more |= picked.choices
         settings = RunSettings(str(picked.path or ""), str(listed_path(name)), encoder, recipe, chosen, **more)
-        with st.spinner("Checking the settings…"), work.progress_bar("Copying the images") as progress:
-            runs.select(control.start(settings, picked.parts, progress))
+        with launch.lock, st.spinner("Checking the settings…"), work.progress_bar("Copying the images") as progress:
+            # Noted first, so that a second click, which cuts this run of the page short, finds it.
+            st.session_state["started"] = asked, name
+            launch.unshown = control.start(settings, picked.parts, progress)
     except FewshotError as error:
         text.show_error(error)
     else:

@@ -18,6 +18,7 @@ if not access.allowed("training"):
     )
     st.stop()
 
+form.await_launch()
 left, right = st.columns([1, 1.4], gap="medium")
 with right:  # first, since the form may wait for a list of GPUs or a large folder
     runs.show()
