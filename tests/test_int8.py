@@ -97,9 +97,13 @@ def test_a_layer_in_int8_bears_inputs_of_any_size_and_a_few_huge_ones(seed):
 
 ON_ITS_OWN = """
 import sys, threading, fewshot, torch
+from PIL import Image, ImageDraw
 quick, exact = (fewshot.load_encoder("dinov2-s", device="cpu", precision=one) for one in (None, "fp32"))
-pixels = quick.pixels("fewshot/samples/scenes/coffee.jpg")[None]
-print(quick.precision, torch.cosine_similarity(quick.run(pixels), exact.run(pixels), dim=-1).mean().item() > 0.99)
+drawing = Image.new("RGB", (105, 105), "white")
+ImageDraw.Draw(drawing).line([(20, 80), (50, 20), (80, 80), (30, 55)], "black", 2)
+pixels = torch.stack([quick.pixels("fewshot/samples/scenes/coffee.jpg"), quick.pixels(drawing)])
+cosines = torch.cosine_similarity(quick.run(pixels), exact.run(pixels), dim=-1).mean(1)
+print(quick.precision, cosines.min().item() > 0.99)
 print([name for name in sys.modules if name.startswith("openvino_telemetry.")])
 """
 

@@ -93,7 +93,10 @@ class Dinov2(Windowed):
             together = partial(
                 self.transformer.together, inside=inside(self.boxes, self.transformer.side), steer=self.adapter
             )
-            self._compiled = Compiled(together, self._blank(dtype), shipped_levels(self.transformer, self._files[0]))
+            levels = shipped_levels(self.transformer, self._files[0])
+            # With 7-bit weights, this one layer spoils plain backgrounds, such as those of drawings.
+            delicate = [self.transformer.get_buffer("blocks.1.fc2.weight")]
+            self._compiled = Compiled(together, self._blank(dtype), levels, delicate=delicate)
 
     def _blank(self, dtype: torch.dtype) -> Tensor:
         return torch.zeros(1, 3, size := self.transformer.side * PATCH, size, dtype=dtype)
