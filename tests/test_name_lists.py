@@ -20,6 +20,7 @@ def test_a_file_as_people_save_it(text, tmp_path):
 @pytest.mark.parametrize(
     ("text", "names"),
     [
+        ("salt and pepper, plum, and cucumber.", "salt and pepper|plum|cucumber"),
         ("# Screws\n#1 Phillips\n#2 Phillips", "#1 Phillips|#2 Phillips"),
         ("#1 Phillips, #2 Phillips", "#1 Phillips|#2 Phillips"),
         ('"fruit: apple"\n“fruit: banana”', "fruit: apple|fruit: banana"),

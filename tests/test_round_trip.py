@@ -66,7 +66,7 @@ def unpacked(data):
     return {name: archive.read(name) for name in archive.namelist()}
 
 
-@given(st.lists(st.tuples(FILES, LABELS, KINDS), min_size=1, max_size=9, unique_by=lambda row: row[0]))
+@given(st.lists(st.tuples(FILES, LABELS, KINDS), min_size=1, max_size=9))
 @example([("x/1.jpg", "x", "known"), ("1.jpg", "milk", "known")])
 def test_a_table_reads_back(rows):
     outcomes = outcomes_of(rows)
@@ -184,9 +184,22 @@ def test_a_table_with_fewer_columns(lines):
     assert labels_read(corrected(*lines)) == ["-5", STRANGER]
 
 
-def test_two_photos_of_one_name_dont_get_each_others_labels():
+def test_a_class_typed_into_a_row_that_a_person_refused_counts():
+    table = table_of(outcomes_of([("0.jpg", "milk"), ("1.jpg", "milk", "refused by a person")])).decode()
+    assert labels_read(corrected(*table.replace("1.jpg,,", "1.jpg,kiwi,").splitlines())) == ["milk", "kiwi"]
+
+
+def test_a_photo_that_replaced_another_has_its_own_row_and_an_edited_one_keeps_its_row(tmp_path):
+    table = table_of(outcomes_of([("1.jpg", "milk"), ("1.jpg", "tea"), ("2.jpg", "rice")]))
+    for name, data in (("answers.csv", table), ("1.jpg", b"\1"), ("2.jpg", b"edited")):
+        (tmp_path / name).write_bytes(data)
+    assert labels_read(open_dataset(tmp_path / "answers.csv")) == ["tea", "rice"]
+
+
+def test_without_digests_two_photos_of_one_name_dont_get_each_others_labels():
     outcomes = outcomes_of([("1.jpg", "milk"), ("1.jpg", "tea", "refused by a person"), ("2.jpg", "tea")])
-    files = [("answers.csv", table_of(outcomes)), *((one.photo.name, one.photo.read()) for one in outcomes)]
+    table = table_of(outcomes).replace(b"sha256", b"other")
+    files = [("answers.csv", table), *((one.photo.name, one.photo.read()) for one in outcomes)]
     dataset = dataset_of(find_uploads(files))
     assert labels_read(dataset) == ["tea"] and "different labels: 1.jpg" in dataset.examples().problems[0]
 

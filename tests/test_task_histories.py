@@ -261,16 +261,14 @@ class TwoTabs(RuleBasedStateMachine):
         item = pick([*self.tabs[tab].queries, *self.tabs[tab].examples], index)
 
         def expect(facts):
-            pixels, pile = (
-                facts.pixels(facts.said(item.id)),
-                [id for id, one in facts.all("file").items() if one.in_pile],
-            )
+            old, new = facts.pixels(facts.said(item.id)), facts.pixels(facts.said(item.id)._replace(box=box))
+            pile = [id for id, one in facts.all("file").items() if one.in_pile]
             for id in {*pile, *facts.all("said")}:
-                if facts.pixels(said := facts.said(id)) == pixels:
+                if facts.pixels(said := facts.said(id)) in (old, new):
                     facts["said", id] = said._replace(box=box)
                     if said.use == "marks" and box is None:
                         del facts["said", id]
-            if len({one.label for one in facts.labels_of((pixels[0], None if box == WHOLE else box)).values()}) > 1:
+            if len({one.label for one in facts.labels_of(new).values()}) > 1:
                 raise Refused
 
         self.change(tab, lambda task: task.choose_object(item, box), expect)
@@ -407,7 +405,6 @@ class TwoTabs(RuleBasedStateMachine):
         expected = sorted((item.photo.digest, repr(item.label) if item.said else "") for item in task.queries)
         if outcomes:
             assert read_back([("sorted.zip", sorted_zip(outcomes, []))]) == expected
-        if outcomes and len({item.photo.name for item in task.queries}) == len(outcomes):
             table = csv_bytes(COLUMNS, (csv_row(outcome_record(one, [])) for one in outcomes))
             photos = [(item.photo.name, item.photo.read()) for item in task.queries]
             assert read_back([("mine.csv", table), *photos]) == expected

@@ -13,7 +13,8 @@ from fewshot.batch.listing import ListedPhoto, as_listed
 from fewshot.batch.results import open_results
 from fewshot.classifier.answers import Answer
 from fewshot.classifier.model import Model, Skip
-from fewshot.classifier.report import COLUMNS, answer_record, csv_row
+from fewshot.classifier.outcomes import Outcome
+from fewshot.classifier.report import COLUMNS, csv_row, outcome_record
 from fewshot.errors import InputError
 from fewshot.photos.sources import Photo
 from fewshot.progress import Progress, counted
@@ -82,7 +83,7 @@ def _with_records(
         try:
             if isinstance(answer, InputError):
                 raise answer
-            record = answer_record(answer, example_names)
+            record = outcome_record(Outcome(photo, answer), example_names)
             if folders:
                 _sort(photo, record, folders)
             yield photo, record

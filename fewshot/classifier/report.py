@@ -7,7 +7,7 @@ from typing import Any
 from fewshot.classifier.answers import Answer
 from fewshot.classifier.class_folders import ClassFolders
 from fewshot.classifier.outcomes import Outcome
-from fewshot.data.names import ANSWERS_TABLE, NONE_OF_THESE, ORIGINAL_FILE
+from fewshot.data.names import ANSWERS_TABLE, DIGEST, NONE_OF_THESE, ORIGINAL_FILE
 from fewshot.errors import InputError
 from fewshot.photos.decoding import file_bytes
 from fewshot.photos.location import without_location
@@ -15,30 +15,33 @@ from fewshot.photos.sources import Photo
 from fewshot.storage.archives import zip_bytes
 from fewshot.storage.tables import csv_bytes
 
-COLUMNS = (
+_ANSWER_COLUMNS = (
     *("file", "label", "confidence", "known", "runner_up", "runner_up_confidence", "closest_example"),
     *("answer", "labelled_by", "score"),
 )
+COLUMNS = (*_ANSWER_COLUMNS, DIGEST)
 MODEL, PERSON = "model", "person"
 
 
 def answer_record(answer: Answer, example_names: Sequence[str]) -> dict[str, Any]:
-    """By COLUMNS. A confidence that isn't calibrated is left empty."""
+    """By COLUMNS, without the digest. A confidence that isn't calibrated is left empty."""
     second, rest = answer.runners_up[0] if answer.runners_up else (None, 0.0)
     confidence, share = (round(one, 4) if answer.calibrated else None for one in (answer.confidence, rest))
     closest = None if answer.closest is None else example_names[answer.closest]
     values = answer.name, answer.label, confidence, answer.known, second, None if second is None else share, closest
-    return dict(zip(COLUMNS, (*values, answer.shown, MODEL, round(answer.score, 4)), strict=True))
+    return dict(zip(_ANSWER_COLUMNS, (*values, answer.shown, MODEL, round(answer.score, 4)), strict=True))
 
 
 def outcome_record(outcome: Outcome, example_names: Sequence[str]) -> dict[str, Any]:
     """By COLUMNS. Where a person has spoken, the row holds their word and nothing of the model's."""
     blank = dict.fromkeys(COLUMNS) | {"file": outcome.photo.name, "answer": outcome.shown}
+    if not isinstance(outcome.answer, InputError) or outcome.photo.known_digest:
+        blank[DIGEST] = outcome.photo.digest
     if outcome.refused:
         return blank | {"answer": NONE_OF_THESE, "known": False, "labelled_by": PERSON}
     if outcome.by_person:
         return blank | {"label": outcome.taught, "known": True, "labelled_by": PERSON}
-    return answer_record(outcome.answer, example_names) if isinstance(outcome.answer, Answer) else blank
+    return blank | answer_record(outcome.answer, example_names) if isinstance(outcome.answer, Answer) else blank
 
 
 def csv_row(record: Mapping[str, Any]) -> list[object]:

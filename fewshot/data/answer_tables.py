@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from fewshot.data.csv_rows import Row, Table
 from fewshot.data.names import (
+    DIGEST,
     NO_LABEL,
     NONE_OF_THESE,
     ORIGINAL_FILE,
@@ -51,6 +52,8 @@ class _OriginalLabels:
         self._examples = {(row["closest_example"], clean_label(row["label"])) for row in untouched}
 
     def of(self, row: Row) -> str | None:
+        if row["labelled_by"] == "person" and _known(row) is False and DIGEST in row.columns:
+            return NO_LABEL  # tables without that column gave a person's refusal a label
         return self._by_folder(row) or self._by_example(row)
 
     def _by_folder(self, row: Row) -> str | None:

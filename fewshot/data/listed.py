@@ -3,7 +3,7 @@
 import os
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
@@ -27,8 +27,12 @@ def from_list(name: str, data: bytes, locate: Locate) -> tuple[Labelled, list[st
     if len(entries) > MAX_FILES:
         raise InputError(f"{name}: {len(entries):,} entries are over the limit of {MAX_FILES:,} a list.")
     labelled, missing = Labelled(problems=problems), []
+    rows_of_path = Counter(entry.path for entry in entries)
     for entry in entries:
         photos = locate(entry)
+        # The digest only settles a doubt, so that a photo whose metadata has been edited since is still found.
+        if entry.digest and (len(photos) > 1 or rows_of_path[entry.path] > 1):
+            photos = [photo for photo in photos if _has_digest(photo, entry.digest)]
         labelled.photos += photos
         labelled.labels += [entry.label] * len(photos)
         if not photos:
@@ -44,13 +48,22 @@ def from_list(name: str, data: bytes, locate: Locate) -> tuple[Labelled, list[st
     return labelled, list(dict.fromkeys(f"{name}: {entry.remark}" for entry in entries if entry.remark))
 
 
+def _has_digest(photo: Photo, digest: str) -> bool:
+    """A photo that can't be read is kept, so that it is named with its cause later."""
+    try:
+        return photo.digest == digest
+    except InputError:
+        return True
+
+
 def _without_conflicts(name: str, labelled: Labelled) -> Labelled:
-    """Two photos of one name have a row each, and nothing says which row is whose."""
-    labels = defaultdict[str, set[str]](set)
-    for photo, label in zip(labelled.photos, labelled.labels, strict=True):
-        labels[photo.name].add(label)
-    kept = labelled.take(index for index, photo in enumerate(labelled.photos) if len(labels[photo.name]) == 1)
-    if conflicts := [photo for photo, given in labels.items() if len(given) > 1]:
+    """Leave out the photos that several rows could mean, where those rows differ."""
+    files = [(photo.name, photo.known_digest) for photo in labelled.photos]
+    labels = defaultdict[tuple[str, str | None], set[str]](set)
+    for file, label in zip(files, labelled.labels, strict=True):
+        labels[file].add(label)
+    kept = labelled.take(index for index, file in enumerate(files) if len(labels[file]) == 1)
+    if conflicts := list(dict.fromkeys(path for (path, _), given in labels.items() if len(given) > 1)):
         kept.problems.append(
             f"{name}: left out, as several rows give them different labels: {some(conflicts)}. "
             "Give each photo a path of its own, and one row."

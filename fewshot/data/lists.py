@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from fewshot.data.answer_tables import is_answer_table, read_answers
 from fewshot.data.csv_rows import read_table
-from fewshot.data.names import meant_label
+from fewshot.data.names import DIGEST, meant_label
 from fewshot.errors import InputError
 
 SUFFIXES = (".csv", ".json")
@@ -18,6 +18,7 @@ class Entry(NamedTuple):
     label: str  # a class, NONE_OF_THESE or NO_LABEL
     is_folder: bool = False
     remark: str = ""  # for the user, on how its row was read
+    digest: str = ""  # of the photo, where our own table gives it
 
 
 def parse_list(name: str, data: bytes) -> tuple[list[Entry], list[str]]:
@@ -36,7 +37,8 @@ def _from_csv(name: str, data: bytes) -> tuple[list[Entry], list[str]]:
     table = read_table(name, data)
     if is_answer_table(table):
         answers, doubts = read_answers(table)
-        return [Entry(one.row["file"], one.label, remark=one.remark) for one in answers], table.problems + doubts
+        listed = [Entry(one.row["file"], one.label, remark=one.remark, digest=one.row[DIGEST]) for one in answers]
+        return listed, table.problems + doubts
     entries, problems = [], table.problems
     for row in table.rows:
         if row["file"] and row["label"]:

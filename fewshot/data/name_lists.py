@@ -24,6 +24,7 @@ _QUOTED = rf"""(?:"((?:[^"]|"")*+)"|[“„]([^“”]*+)[”“])\s*?(?=[{_SEPA
 # A comma is part of the text inside brackets, as in "bolt (M4, zinc)", and inside a number, as in "milk 1,5%".
 _PLAIN = rf"(?:\([^()]*+\)|(?<![\w,])\d++,\d++(?!,\d)|(?!{_COLON})[^{_SEPARATORS}])*+"
 _PIECE = re.compile(rf"\s*+(?:{_QUOTED}|({_PLAIN}))({_COLON}|[{_SEPARATORS}]|$)")
+_LAST_OF_SENTENCE = re.compile(r', (?:and|or) ([^,:"“”()]+?)\.?$')  # as in "hat, shirt, and shoes."
 _SHOWN_LENGTH = 40  # of a name in a message
 
 
@@ -88,7 +89,7 @@ def _names_on(line: str, is_alone: bool, is_run_on: bool) -> list[tuple[str, str
     """The names on one line, each with its description or with itself."""
     if is_alone and re.fullmatch(r"\d+,\d+", line):  # two classes, since one number would be no list
         return [(number, number) for number in line.split(",")]
-    items = list(_items(line))
+    items = list(_items(_LAST_OF_SENTENCE.sub(r", \1", line) if is_alone else line))
     described = [item.description is not None for item in items]
     if any(item.description == "" for item in items):
         raise InputError(f"{_shown(line)} could be a heading or a class. Start a heading with “# ”, or drop the colon.")

@@ -9,6 +9,7 @@ Place = tuple[str, ...]  # the folders and the file, inside what the user gave
 
 # What the pages and every export call a photo of no class, a photo with no answer, and the table of answers.
 NONE_OF_THESE, UNSORTED, ANSWERS_TABLE = "None of these", "Not classified", "answers.csv"
+DIGEST = "sha256"  # the column that tells photos of one name apart; tables before release 0.5 lack it
 ORIGINAL_FILE = "original_file"  # the column that only a sorted zip's table has
 NO_LABEL = ""  # stands in for the label of a photo that has none, while a data set is being read
 _NO_CLASS = {NONE_OF_THESE.casefold(): NONE_OF_THESE, UNSORTED.casefold(): NO_LABEL}

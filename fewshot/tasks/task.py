@@ -117,8 +117,10 @@ class Task(Contents):
         """Make a photo stand for the part inside `box`, wherever its pixels are used. None leaves the part open."""
         (item,) = self._current([item])
         box, before = crop(crop(item.photo, None), box).box, self.annotations.copy()
+        # Those that show that part already must say it in the same way, since None and WHOLE are the same pixels.
+        keys = {item.photo.key, replace(item.photo, box=box).key}
         for twin in (*self.queries, *self.annotated):
-            if twin.photo.key == item.photo.key:
+            if twin.photo.key in keys:
                 old = self.annotations.get(twin.id) or Annotation(twin.id, twin.photo_id, None, "marks")
                 self.put(old._replace(box=box))
         self.withdraw(one.id for one in self.annotations.values() if one.use == "marks" and one.box is None)
