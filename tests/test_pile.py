@@ -5,10 +5,12 @@ from scipy.stats import binom
 
 import fewshot
 from fewshot.classifier.live import Recording
+from fewshot.classifier.outcomes import task_outcomes
 from fewshot.photos.decoding import load_image
 from fewshot.photos.sources import as_photo
 from fewshot.pile.pile import Pile
-from fewshot.pile.spot_check import SpotCheck
+from fewshot.pile.spot_check import SpotCheck, spot_check
+from fewshot.tasks.task import Task
 from helpers import EXAMPLES, QUERIES, THINGS, labels_of, noise, run_cli, saved
 
 
@@ -43,13 +45,25 @@ def test_the_spot_checks_interval_covers_the_truth(checked, truth):
     )
 
 
+def test_a_spot_check_counts_copies_as_one_draw(small):
+    task = Task("t")
+    task.add_examples([as_photo(path) for path in EXAMPLES[:2]], ["a", "b"])
+    task.add_queries([as_photo(QUERIES[place], f"{number}.jpg") for number, place in enumerate((0, 0, 1))])
+    answers = list(fewshot.Classifier.from_task(task, small, keep=1).answers([item.photo for item in task.queries]))
+    task.spot_check(task.queries[0], answers[0].label)
+    assert spot_check(task, task_outcomes(task, answers)) == SpotCheck(right=1, checked=1, unchecked=1)
+
+
 def test_a_pile_keeps_its_answers_and_names_in_its_task(default):
     pile = Pile(QUERIES[:6], default, descriptions={"SKU-7": "a bird"})
     pile.add_names("cat")
+    pile.add_names(["none of these"])
     assert (pile.task.classes, pile.labels()[0]) == (["SKU-7", "cat"], "SKU-7")
     pile.label(0, "slip")
     pile.label(0, "cat")
-    pile.label(1, None)
+    pile.label(1, "None of these")
+    with pytest.raises(fewshot.InputError, match="empty"):
+        pile.label(0, " ")
     assert (pile.task.classes, dict(pile.given)) == (["SKU-7", "cat"], {0: "cat", 1: None})
     pile.task.remove_class("cat")
     assert dict(pile.given) == {1: None}

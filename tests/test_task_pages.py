@@ -99,7 +99,17 @@ def test_groups_outlast_undo_and_a_refresh_and_setting_apart_takes_the_label(pag
     expect(titles.filter(has_text="Set apart")).to_have_count(0)
 
 
-def test_removing_and_leaving_to_the_model_touch_only_the_pile(page, open_task):
+def test_naming_a_group_leaves_the_photo_that_was_labelled_by_itself(page, open_task):
+    task = pile(QUERIES[:4])
+    task.group(task.queries, "Mixed")
+    task.teach(task.queries[:1], None)
+    stored = open_task(task)
+    for name in ("first", "second"):
+        fill(page, "Name this group…", name)
+        assert list(labels(stored()).values()) == [None, name, name, name]
+
+
+def test_removing_and_leaving_to_the_model_touch_only_the_pile(page, server, open_task):
     stored = open_task(pile([EXAMPLES[0], *QUERIES[:2]], EXAMPLES[:2]))
     move(page, EXAMPLES[0], "bird")
     tile(page, EXAMPLES[0].name).locator(".photo").dblclick()
@@ -108,6 +118,12 @@ def test_removing_and_leaving_to_the_model_touch_only_the_pile(page, open_task):
     select(page, QUERIES[0])
     press(page, "Remove")
     assert [item.photo.name for item in stored().annotated] == [path.name for path in EXAMPLES[:2]]
+
+    for button in ("History", "Forget the history", "Forget it for good"):
+        assert stored().history.past
+        press(page, button)
+    on_disk = {path.name for path in server.home.glob(f"tasks/{stored().id}/images/*")}
+    assert on_disk == {photo.digest for photo in photos([*EXAMPLES[:2], QUERIES[1]])}
 
 
 def test_half_typed_names_make_no_class(page, open_task):
@@ -169,10 +185,12 @@ def test_uploads_are_read_one_by_one_and_counted_as_they_were_added(page, open_t
     expect(page.locator(".st-key-added_report")).to_have_count(0)
     for paths in (QUERIES[2:4], QUERIES[2:5]):
         upload(page, "queries", paths)
-    expect(page.get_by_text("already had 2 photos")).to_be_visible()
+    expect(page.get_by_text("Left out 2 photos")).to_be_visible()
     expect(last_step(page)).to_have_text("Added 1 photo")
     rename(page, "fruit", "flower")
     expect(last_step(page)).to_have_text("Merged fruit into flower")
+    press(page, "New")
+    expect(page.get_by_text("Left out 2 photos")).to_be_hidden()
 
 
 def test_a_sorted_zip_comes_back_as_it_was_meant(page, open_task):

@@ -161,10 +161,22 @@ def _edit_class(label: str) -> None:
             st.rerun()
     _example_grid(state.task().examples_of(label))
     with st.popover("Remove this class", icon=":material/delete:"):
-        size = count(len(state.task().examples_of(label)), "example")
-        if st.button(f"Remove it and its {size}", key=f"remove_class_{label}", type="primary"):
+        st.markdown(_loss_with(label))
+        if st.button("Remove the class", key=f"remove_class_{label}", type="primary"):
             state.apply(f"Removed the class {label}", Task.remove_class, label)
             st.rerun()
+
+
+def _loss_with(label: str) -> str:
+    """What goes with a class when it is removed."""
+    task = state.task()
+    in_pile = [task.in_pile(item) for item in task.annotated if item.label == label]
+    losses = []
+    if added := in_pile.count(False):
+        losses.append(f"the {count(added, 'example')} that you added")
+    if labelled := in_pile.count(True):
+        losses.append(f"the label that you gave {count(labelled, 'photo')} of the pile")
+    return f"This also removes {', and '.join(losses)}." if losses else "No photo is labelled with this class."
 
 
 @st.dialog(NONE_OF_THESE, width="medium", on_dismiss="rerun")

@@ -250,6 +250,8 @@ class _Grid:
             state.apply(f"Removed {count(len(items), 'photo')}", Task.remove_photos, items)
         elif kind in ("move", "refuse"):
             teaching.teach(items, action.get("label"), action.get("isNew", False))
+        elif kind == "name":
+            teaching.name_group(items, action["label"], action["isNew"])
         elif kind == "split":
             self._split(action["section"], action["ids"])
         elif kind == "ungroup":

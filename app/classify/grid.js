@@ -11,11 +11,11 @@ function start(root, link) {
     selected.clear();
     mark();
   };
-  const moveBox = (placeholder, ids) => classBox(() => data.classes, (choice) => act({ do: "move", ...choice }, ids()), placeholder);
+  const moveBox = (placeholder, action, ids) => classBox(() => data.classes, (choice) => act({ do: action, ...choice }, ids()), placeholder);
   const button = (text, title, action, className = "") => el("button", { title, className, onclick: () => act({ do: action }) }, text);
   const confirm = button("✓ Confirm", "These answers are right (Enter)", "confirm", "primary");
   const apart = button("Set apart", "Make a group of their own, with no label", "apart");
-  const move = moveBox("Move to a class…", () => [...selected]);
+  const move = moveBox("Move to a class…", "move", () => [...selected]);
   const refuse = button(NONE_OF_THESE, "They belong to no class", "refuse");
   const remove = button("Remove", "Take them out of the task", "remove", "quiet");
   const tally = el("button", { className: "quiet tally", title: "Select none (Esc)", onclick: () => (selected.clear(), mark()) });
@@ -72,7 +72,7 @@ function start(root, link) {
       const head = el(
         "div", { className: "row head" }, el("h4", { className: "cut" }), el("span", { className: "faint" }),
         section.isOwn && el("button", { className: "quiet", title: "Put these back where they were", onclick: send("ungroup") }, "Ungroup"),
-        section.isGroup && moveBox("Name this group…", () => now().ids).element,
+        section.isGroup && moveBox("Name this group…", "name", () => now().ids).element,
         section.isGroup && el("button", { className: "quiet", onclick: send("split") }, "Split"),
         el("button", { className: "quiet", onclick: all }, "Select all"),
       );

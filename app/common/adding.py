@@ -48,7 +48,7 @@ def add_queries(files: uploads.Files) -> list[str]:
         size = len(task.photos)
         ids = task.add_queries(list(good.values()), [truths[index] for index in good])
     if repeats := len(good) - (len(task.photos) - size):
-        text.note(f"The task already had {count(repeats, 'photo')} of that upload.")
+        text.note(_repeated(repeats, "photo"))
     return ids
 
 
@@ -86,7 +86,7 @@ def add_examples(target: str | None, files: uploads.Files, replacing: Added | No
     text.note(*refusals)
     new = [item for item in task.annotated if item.id not in before.annotations]
     if repeats := len(teaching) - len(new) - len(refusals):
-        text.note(f"The task already had {count(repeats, 'example')} of that upload.")
+        text.note(_repeated(repeats, "example"))
     if not dataset.is_loose and not target:
         text.note(*map(no_usable_image, sorted(set(examples.labels) - {label for _, label in teaching})))
     if not target and state.version() != version:
@@ -105,6 +105,10 @@ def add_examples(target: str | None, files: uploads.Files, replacing: Added | No
             choices=choices,
             needs_code_page=needs_page,
         )
+
+
+def _repeated(number: int, noun: str) -> str:
+    return f"Left out {count(number, noun)} that the task had already, or that came twice."
 
 
 def _what_was_added(before: Task, after: Task) -> str:

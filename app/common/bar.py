@@ -7,7 +7,7 @@ from typing import Any
 import streamlit as st
 
 from common import components, state
-from common.text import plain
+from common.text import dismiss_notes, plain
 from fewshot.tasks import store as task_store
 from fewshot.tasks.history import History, Step
 
@@ -33,7 +33,7 @@ def _notes(notes: list[str]) -> None:
     with st.container(horizontal=True, key="notes_box", wrap=False, vertical_alignment="center"):
         with st.container(height=140 if len(lines) > 4 else "content", border=False):
             st.warning("  \n".join(lines), icon=":material/warning:")
-        st.button("Dismiss", on_click=notes.clear, type="tertiary")
+        st.button("Dismiss", on_click=dismiss_notes, type="tertiary")
 
 
 def _history(history: History) -> None:
@@ -62,8 +62,10 @@ def _steps(history: History) -> None:
         st.caption("These are undone. Click one to make it again.")
     for step in reversed(undone[-_SHOWN_STEPS:]):
         _step_button(step, task_store.redo, step.id)
-    about = "Photos that have left the task are kept while a step can bring them back. This erases them."
-    st.button("Forget the history", help=about, on_click=state.travel, args=(task_store.forget_history, history))
+    with st.popover("Forget the history", key="forgetting"):
+        st.markdown("Nothing can be undone after this, and photos that have left the task are erased.")
+        forget = task_store.forget_history, history
+        st.button("Forget it for good", type="primary", on_click=state.travel, args=forget)
 
 
 def _step_button(step: Step, way: Callable[..., None], *step_ids: str) -> None:

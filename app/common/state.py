@@ -59,6 +59,7 @@ def reference() -> str:
 def open_task(reference: str = _NEW) -> None:
     """Switch to a stored task, a sample or an empty one. The last two take over the encoder in use."""
     st.session_state["encoder_in_use"] = task().settings.encoder
+    text.dismiss_notes()
     with text.noting():
         _switch(reference)
 
@@ -75,6 +76,7 @@ def adopt(new: Task, with_any_pile: bool = False) -> None:
         if with_any_pile:
             stored.remove_photos([item for item in stored.queries if not item.said])
         if to_record(stored) == record:
+            text.dismiss_notes()
             _switch(str(stored.id))
             return
 
@@ -129,8 +131,8 @@ def saved_tasks() -> list[task_store.Listing]:
 def delete(task_id: str) -> None:
     with text.noting():
         task_store.delete(task_id)
-    if task_id == reference():
-        open_task(_FIRST)
+        if task_id == reference():
+            open_task(_FIRST)
 
 
 def _switch(reference: str) -> None:

@@ -1,5 +1,6 @@
 """A person's word on photos, from whichever page it is given."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import streamlit as st
@@ -19,6 +20,18 @@ def which(items: Sequence[Item]) -> str:
 def teach(items: Sequence[Item], label: str | None, is_new: bool = False) -> None:
     """Give queries a class, or with None say that they are of none."""
     state.apply(f"{which(items)}: {label or NONE_OF_THESE.lower()}", Task.teach, items, label, is_new)
+
+
+def name_group(items: Sequence[Item], label: str | None, is_new: bool) -> None:
+    """Photos that a person has labelled already keep their labels. A group with no other photos is named anew."""
+    if unlabelled := [item for item in items if not item.said]:
+        teach(unlabelled, label, is_new)
+        return
+    ((old_name, size),) = Counter(item.label for item in items).most_common(1)
+    if 2 * size > len(items):
+        teach([item for item in items if item.label == old_name], label, is_new)
+    else:
+        text.note("You have given this group's photos different labels. To change them, select them and move them.")
 
 
 def confirm(shown: Sequence[tuple[Item, str | None]]) -> None:

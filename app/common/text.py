@@ -50,6 +50,10 @@ def note(*messages: object) -> None:
     st.session_state["notes"] = list(dict.fromkeys([*st.session_state.get("notes", []), *map(str, messages)]))
 
 
+def dismiss_notes() -> None:
+    st.session_state.pop("notes", None)
+
+
 @contextmanager
 def noting() -> Iterator[None]:
     """For callbacks and dialogs: turn a user's error into a note."""

@@ -21,9 +21,9 @@ _NAMED_CHANGES = 8
 
 
 def answers_now() -> dict[str, str]:
-    """The model's answer for each query, by its id."""
+    """The model's answer for each query that no person has labelled, by its id."""
     pairs = zip(state.task().queries, fitted.outcomes()[1], strict=True)
-    return {item.id: one.answer.shown for item, one in pairs if isinstance(one.answer, Answer)}
+    return {item.id: one.answer.shown for item, one in pairs if isinstance(one.answer, Answer) and not item.said}
 
 
 class Chooser:
@@ -79,7 +79,8 @@ class Chooser:
     def choose(self, box: Box) -> None:
         photo_choice.select(self.item.id)  # or the page would go on to the next photo with several objects
         version = state.version()
-        state.apply(f"Chose what counts in {self.whole.short_name}", Task.choose_object, self.item, box)
+        what = f"Chose {'the whole' if box == WHOLE else 'a part'} of {self.whole.short_name}"
+        state.apply(what, Task.choose_object, self.item, box)
         if state.version() != version:
             st.session_state["answers_before"] = state.version(), self.before
 
@@ -100,7 +101,7 @@ class Chooser:
         return fitted.classifier(one_class=True).picked_boxes_[keys.index(self.item.photo.key)]
 
     def _show_changes(self) -> None:
-        if self.item.id in self.before and not self.item.said:
+        if self.item.id in self.before:
             st.markdown(f"Its answer: **{plain(self.before[self.item.id])}**")
         version, before = st.session_state.get("answers_before", (None, None))
         if before and version == state.version():

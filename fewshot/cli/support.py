@@ -13,7 +13,7 @@ from fewshot.data.finding import path_fault
 from fewshot.data.labels import READINGS
 from fewshot.data.lists import SUFFIXES
 from fewshot.data.name_lists import read_names
-from fewshot.data.names import NONE_OF_THESE, UNSORTED, photo_count, printable, some, with_counts
+from fewshot.data.names import NONE_OF_THESE, UNSORTED, near_twins, photo_count, printable, some, with_counts
 from fewshot.data.zips import CODE_PAGES
 from fewshot.encoders.registry import DEFAULT_ENCODER, ENCODERS
 from fewshot.errors import InputError
@@ -79,6 +79,8 @@ def fitted(
     elif kind == "names":
         Task("").check_room(labels=(names := read_names(support)))
         model = Model(descriptions=names, **settings).fit([], [])
+        for hint in near_twins(names):
+            complain(hint)
     else:
         model = Model.load(support, **settings)
     _describe(model)
@@ -101,6 +103,8 @@ def remark_on(dataset: Dataset) -> None:
 def _describe(model: "Model") -> None:
     labels, named = model.classes_[model.targets_.numpy()].tolist(), model.names_used_
     complain(f"Found {with_counts(map(str, labels))}." if labels else f"Found {len(named):,} names: {some(named)}.")
+    if labels and (bare := [str(label) for label in model.classes_.tolist() if label not in labels]):
+        complain(f"With only a name: {some(bare)}.")
     if labels and named:
         complain(
             f"The names of {len(named):,} of the {len(model.classes_):,} classes count too, unless you pass --no-names."

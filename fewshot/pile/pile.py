@@ -13,6 +13,7 @@ from torch import Tensor
 from fewshot.classifier.model import Model
 from fewshot.classifier.naming import Naming
 from fewshot.classifier.ridge import Ridge, crowding, spread, usual_penalty
+from fewshot.data.names import means_none
 from fewshot.encoders.encoder import Encoder
 from fewshot.encoders.loading import load_encoder
 from fewshot.encoders.registry import DEFAULT_ENCODER
@@ -40,6 +41,10 @@ _NEW = 0.3  # the gain in coverage, against the first question's, above which th
 def _part_of(progress: Progress | None, total: int, at_least: int = 0) -> Progress | None:
     """Two passes over the photos as one count, which never goes back."""
     return progress and (lambda done, _: progress(max(done, at_least), total))
+
+
+def _is_refusal(label: Any) -> bool:
+    return isinstance(label, str) and means_none(label)
 
 
 class Pile:
@@ -99,9 +104,11 @@ class Pile:
         return MappingProxyType(self.task.described())
 
     def label(self, index: int, label: Any) -> None:
-        """Give a photo and its copies a class, which may be new, or None if it is of no class."""
+        """Give a photo and its copies a class, which may be new. None or "None of these" says that it has no class."""
+        if isinstance(label, str) and not label.strip():
+            raise InputError("A label can't be empty. For a photo of no class, give None.")
         self.unlabel(index)
-        self.task.say(self._items(index), label)
+        self.task.say(self._items(index), None if _is_refusal(label) else label)
 
     def unlabel(self, index: int) -> None:
         """Take back the answer for a photo and its copies. A class that nothing else speaks of goes with it."""
@@ -118,6 +125,7 @@ class Pile:
         """Classes that have no photo yet: a name, several names, or a description for each label."""
         if not isinstance(names, Mapping):
             names = {name: name for name in ([names] if isinstance(names, str) else names)}
+        names = {label: text for label, text in names.items() if not _is_refusal(label)}
         self.task.classes = list(dict.fromkeys([*self.task.classes, *names]))
         self.task.descriptions |= names
 

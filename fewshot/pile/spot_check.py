@@ -39,14 +39,17 @@ class SpotCheck(NamedTuple):
 
 
 def spot_check(task: Task, outcomes: Sequence[Outcome]) -> SpotCheck:
-    """Photos that were taught are no part of it: they are the hard ones, and the model has seen them."""
+    """Photos that were taught are no part of it: they are the hard ones, and the model has seen them.
+
+    An answer holds for every file with the same pixels, but those were one draw, and count once.
+    """
     rest = [
         (item, one.answer)
         for item, one in zip(task.queries, outcomes, strict=True)
         if not item.teaches and isinstance(one.answer, Answer)
     ]
-    marks = [answer.is_right(item.label, task.classes) for item, answer in rest if item.said]
-    return SpotCheck(sum(marks), len(marks), len(rest) - len(marks))
+    marks = {item.photo.key: answer.is_right(item.label, task.classes) for item, answer in rest if item.said}
+    return SpotCheck(sum(marks.values()), len(marks), sum(not item.said for item, _ in rest))
 
 
 def next_to_check(task: Task, outcomes: Sequence[Outcome]) -> int | None:
