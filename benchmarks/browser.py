@@ -16,6 +16,30 @@ from playwright.sync_api import Browser, Page, sync_playwright
 
 ROOT = Path(__file__).parent.parent
 IDLE = '[data-testid="stApp"][data-test-script-state="notRunning"]'
+POLL_MS = 50
+QUIET_MS = 250  # in which a widget may still ask for a run, or one run lead to another
+ANSWER_MS = 3000  # the longest wait for an answer, since the server leaves some messages without one
+# The first call on a page starts to watch it. What went before is unknown, so that call waits twice as long.
+_IS_SETTLED = """([idle, quietMs, answerMs]) => {
+    if (!window.activity) {
+        const activity = (window.activity = { quietAt: performance.now() + 2 * quietMs, unanswered: new Map() });
+        const stir = () => { activity.quietAt = Math.max(activity.quietAt, performance.now() + quietMs); };
+        for (const input of ["pointerup", "keydown", "input", "change", "resize", "popstate"]) {
+            addEventListener(input, stir, true);
+        }
+        new MutationObserver(stir).observe(document, { subtree: true, attributeFilter: ["data-test-script-state"] });
+        for (const [channel, answer] of [[WebSocket, "message"], [XMLHttpRequest, "loadend"]]) {
+            const send = channel.prototype.send;
+            channel.prototype.send = function (...message) {
+                activity.unanswered.set(this, performance.now() + answerMs);
+                this.addEventListener(answer, () => { activity.unanswered.delete(this); stir(); }, { once: true });
+                return send.apply(this, message);
+            };
+        }
+    }
+    const { quietAt, unanswered } = window.activity;
+    return performance.now() >= Math.max(quietAt, ...unanswered.values()) && document.querySelector(idle) !== null;
+}"""
 
 
 class Server:
@@ -63,10 +87,8 @@ def chromium(*more_flags: str) -> Iterator[Browser]:
 
 
 def settle(page: Page) -> None:
-    """Wait until the page's script has run to its end."""
-    for _ in range(2):
-        page.wait_for_timeout(250)
-        page.wait_for_selector(IDLE)
+    """Wait until the page's script has run to its end, the server has answered, and the page has been quiet."""
+    page.wait_for_function(_IS_SETTLED, arg=[IDLE, QUIET_MS, ANSWER_MS], polling=POLL_MS)
 
 
 def upload(page: Page, key: str, files: Any) -> None:

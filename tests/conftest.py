@@ -8,13 +8,53 @@ from playwright.sync_api import expect
 
 import fewshot
 from benchmarks.browser import Server, chromium
+from fewshot.runtime.memory import collect_less_often
 from fewshot.tasks import store as task_store
 
 # Tests run side by side, and threads that spin while they wait would starve each other.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+# The tests start many processes that each fill a gigabyte. With huge pages, glibc needs a fraction of the page faults.
+os.environ.setdefault("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")
+collect_less_often()
 PATIENCE = int(os.environ.get("BROWSER_PATIENCE_MS", "90000"))
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 hypothesis.settings.load_profile("seeded")
+
+# Chromium loads these pages of its own for every new window, which takes a second.
+ADDRESS_BAR_FEATURES = ["WebUIOmniboxPopup", "WebUIOmniboxAimPopup"]
+# Chromium reads only the last --disable-features, so those of Playwright's that matter here are named again.
+PLAYWRIGHT_FEATURES = [
+    "AimEnabled",
+    "AvoidUnnecessaryBeforeUnloadCheckSync",
+    "DestroyProfileOnBrowserClose",
+    "HttpsUpgrades",
+    "LensOverlay",
+    "MediaRouter",
+    "NetworkTimeServiceQuerying",
+    "OptimizationHints",
+    "PaintHolding",
+    "PreconnectToSearch",
+]
+BROWSER_FLAGS = [
+    "--disable-gpu-compositing",  # an emulated GPU draws more slowly than plain software
+    "--disable-gpu-rasterization",
+    f"--disable-features={','.join(ADDRESS_BAR_FEATURES + PLAYWRIGHT_FEATURES)}",
+]
+# A spinner that is drawn sixty times a second takes the processor from the server that it waits for.
+NO_ANIMATIONS = """
+const still = new CSSStyleSheet();
+still.replaceSync("*, ::before, ::after { animation-duration: 0s !important; transition-duration: 0s !important; }");
+document.adoptedStyleSheets.push(still);
+"""
+
+
+def pytest_collection_modifyitems(items):
+    """The tests of the shared server come first, and then those that start a server of their own.
+
+    Each worker begins with a stretch of the list, and an idle one takes tests from the end of another's. So the
+    longest tests start early, and mostly one worker alone runs a browser and warms a server.
+    """
+    items.sort(key=lambda item: ("server" not in item.fixturenames, "page" not in item.fixturenames))
 
 
 @pytest.fixture(autouse=True)
@@ -42,7 +82,7 @@ def small():
 @pytest.fixture(scope="session")
 def browser():
     expect.set_options(timeout=PATIENCE)
-    with chromium() as launched:
+    with chromium(*BROWSER_FLAGS) as launched:
         yield launched
 
 
@@ -71,6 +111,7 @@ def page(browser):
     """A fresh browser. The test fails if it ends on a traceback."""
     context = browser.new_context(viewport={"width": 1440, "height": 1000})
     context.set_default_timeout(PATIENCE)
+    context.add_init_script(NO_ANIMATIONS)
     opened = context.new_page()
     yield opened
     tracebacks = opened.get_by_test_id("stException").all_inner_texts()

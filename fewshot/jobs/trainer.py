@@ -12,6 +12,7 @@ import psutil
 
 from fewshot.errors import FewshotError
 from fewshot.jobs.supervisor import ADVICE, CAUSE, POLL_SECONDS
+from fewshot.runtime.memory import collect_less_often
 from fewshot.training.failures import explain
 from fewshot.training.record import RunFolder, Stopped
 
@@ -26,6 +27,7 @@ def _end_with(supervisor: int) -> None:
 
 
 def main(folder: RunFolder, supervisor: int) -> None:
+    collect_less_often()
     threading.Thread(target=_end_with, args=(supervisor,), daemon=True).start()
     try:
         from fewshot.training.run import train
