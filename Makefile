@@ -7,7 +7,10 @@ run: .venv/.installed
 	$(BIN)/streamlit run app/main.py
 
 test: .venv/.installed-dev
-	@[ -n "$$CHROMIUM" ] || command -v chromium || command -v chromium-browser || $(BIN)/playwright install chromium
+	@[ -n "$$CHROMIUM" ] || command -v chromium-headless-shell || command -v chromium || command -v chromium-browser || \
+		$(BIN)/playwright install chromium
+	@# The tests start many processes, and each would compile these again where Python is told to keep no bytecode.
+	$(BIN)/python -m compileall -q fewshot app
 	$(BIN)/pytest
 
 lint: .venv/.installed-dev

@@ -16,6 +16,7 @@ from playwright.sync_api import Browser, Page, sync_playwright
 
 ROOT = Path(__file__).parent.parent
 IDLE = '[data-testid="stApp"][data-test-script-state="notRunning"]'
+CHROMIUMS = "chromium-headless-shell", "chromium", "chromium-browser"  # the lightest first
 POLL_MS = 50
 QUIET_MS = 250  # in which a widget may still ask for a run, or one run lead to another
 ANSWER_MS = 3000  # the longest wait for an answer, since the server leaves some messages without one
@@ -79,8 +80,8 @@ class Server:
 
 @contextmanager
 def chromium(*more_flags: str) -> Iterator[Browser]:
-    """CHROMIUM, the one on the PATH, or Playwright's own. Its camera is a test pattern."""
-    path = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
+    """CHROMIUM, one on the PATH, or Playwright's own. Its camera is a test pattern."""
+    path = os.environ.get("CHROMIUM") or next(filter(None, map(shutil.which, CHROMIUMS)), None)
     flags = ["--disable-background-networking", "--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"]
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path, args=[*flags, *more_flags])

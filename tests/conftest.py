@@ -20,25 +20,9 @@ PATIENCE = int(os.environ.get("BROWSER_PATIENCE_MS", "90000"))
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 hypothesis.settings.load_profile("seeded")
 
-# Chromium loads these pages of its own for every new window, which takes a second.
-ADDRESS_BAR_FEATURES = ["WebUIOmniboxPopup", "WebUIOmniboxAimPopup"]
-# Chromium reads only the last --disable-features, so those of Playwright's that matter here are named again.
-PLAYWRIGHT_FEATURES = [
-    "AimEnabled",
-    "AvoidUnnecessaryBeforeUnloadCheckSync",
-    "DestroyProfileOnBrowserClose",
-    "HttpsUpgrades",
-    "LensOverlay",
-    "MediaRouter",
-    "NetworkTimeServiceQuerying",
-    "OptimizationHints",
-    "PaintHolding",
-    "PreconnectToSearch",
-]
 BROWSER_FLAGS = [
     "--disable-gpu-compositing",  # an emulated GPU draws more slowly than plain software
     "--disable-gpu-rasterization",
-    f"--disable-features={','.join(ADDRESS_BAR_FEATURES + PLAYWRIGHT_FEATURES)}",
 ]
 # A spinner that is drawn sixty times a second takes the processor from the server that it waits for.
 NO_ANIMATIONS = """

@@ -84,11 +84,12 @@ def test_add_to_stays_and_another_reading_is_offered(page, server):
     expect(classes(page)).to_have_text(["a", "b"])
 
 
-def test_a_drop_during_the_check_of_another_is_kept(page, server):
+def test_a_drop_during_the_check_of_another_is_kept(page, server, tmp_path):
     start_task(page, server.url)
     page.get_by_text("Offline").click()
     large = saved(noise(0, (2500, 2500)), "PNG", compress_level=0)
-    upload(page, "queries", {"many.zip": zipped({f"{number}.png": large + bytes(number) for number in range(2)})})
+    (tmp_path / "many.zip").write_bytes(zipped({f"{number}.png": large + bytes(number) for number in range(2)}))
+    upload(page, "queries", tmp_path / "many.zip")
     box = page.locator("[class*='st-key-queries_slot_']:visible input[type=file]")
     for number in range(3):
         box.set_input_files({"name": f"late {number}.png", "mimeType": "image/png", "buffer": saved(noise(number))})
@@ -127,7 +128,7 @@ def test_offline_offers_the_bundled_encoder_and_a_forwarded_visitor_sees_no_task
         page.locator(".st-key-task_list button").click()
         expect(page.get_by_text("None yet.")).to_be_visible()
         page.keyboard.press("Escape")
-        press(page, "Use the offline")
+        page.get_by_role("button", name="Use the offline").click()
         expect(page.locator(".tile")).to_have_count(31)
 
 

@@ -30,7 +30,7 @@ from fewshot.photos.sources import as_photo
 from fewshot.storage.tables import csv_bytes
 from fewshot.tasks.samples import sample_task
 from fewshot.tasks.settings import TaskSettings
-from helpers import EXAMPLES, THINGS, made_up_method, noise, rows_of, run_cli, saved
+from helpers import EXAMPLES, QUERIES, THINGS, made_up_method, noise, rows_of, run_cli, saved
 
 LABELS = torch.arange(6).repeat_interleave(10)
 RULE = Rule(whole_weight=9, centring=0.7, detail_dim=64, detail_gain=6)
@@ -232,8 +232,12 @@ def test_the_papers_controls(small, samples):
         evaluated_method(small, "sum-min", 1, None, [11])
 
 
-def test_the_command_keeps_images_with_one_object_and_marks_extras():
-    options = "--encoder dinov2-s --way 3 --queries 2 --episodes 9 --one-object --skip-small --lam 0.2 --refine --csv"
-    done = run_cli("evaluate", THINGS / "queries", *options.split())
-    assert "of 29 images have one object" in done.stderr
+def test_the_command_keeps_images_with_one_object_and_marks_extras(tmp_path):
+    for path in QUERIES:
+        if path.parent.name in ("bird", "fish"):
+            (folder := tmp_path / "data" / path.parent.name).mkdir(parents=True, exist_ok=True)
+            shutil.copy(path, folder)
+    options = "--encoder dinov2-s --way 2 --queries 1 --episodes 9 --one-object --skip-small --lam 0.2 --refine --csv"
+    done = run_cli("evaluate", tmp_path / "data", *options.split())
+    assert f"of {len(list(tmp_path.glob('data/*/*')))} images have one object" in done.stderr
     assert rows_of(done.stdout)[0]["refine"] == "True"

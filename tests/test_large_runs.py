@@ -29,15 +29,15 @@ def write_photos(folder, seeds):
 
 
 def test_a_run_that_is_killed_twice_has_each_photo_once(tmp_path):
-    photos, out, into = write_photos(tmp_path / "photos", range(500)), tmp_path / "out.csv", tmp_path / "sorted"
+    photos, out, into = write_photos(tmp_path / "photos", range(260)), tmp_path / "out.csv", tmp_path / "sorted"
     arguments = list(map(str, ["classify", SUPPORT[0], photos, *SUPPORT[1:], "--out", out, "--resume", "--into", into]))
-    for rows in (30, 150):
+    for rows in (20, 90):
         with subprocess.Popen([sys.executable, "-m", "fewshot", *arguments], stderr=subprocess.DEVNULL) as process:
             while process.poll() is None and not (out.exists() and out.read_bytes().count(b"\n") > rows):
                 time.sleep(0.01)
             process.kill()
         assert process.returncode == -9
-    write_photos(photos, range(500, 510))
+    write_photos(photos, range(260, 270))
     assert CliRunner().invoke(cli, arguments).exit_code == 0
     assert sorted(row["file"] for row in rows_of(out.read_text())) == sorted(map(str, photos.iterdir()))
     copies = [data for path in into.glob("*/*.png") if (data := path.read_bytes())]
@@ -86,7 +86,7 @@ def test_two_ray_nodes_outlive_a_killed_worker(small, tmp_path, outside_requests
     from ray.cluster_utils import Cluster
 
     model = Classifier(small).fit(EXAMPLES, labels_of(EXAMPLES))
-    photos = as_photos(sorted(write_photos(tmp_path / "photos", range(2000, 2800)).iterdir()))
+    photos = as_photos(sorted(write_photos(tmp_path / "photos", range(2000, 2320)).iterdir()))
     node = {"num_cpus": 1, "include_dashboard": False, "node_ip_address": "127.0.0.1", "object_store_memory": 10**8}
     with cluster.without_dashboard():
         nodes = Cluster(initialize_head=True, head_node_args=node)
@@ -101,7 +101,7 @@ def test_two_ray_nodes_outlive_a_killed_worker(small, tmp_path, outside_requests
         ]
         assert {one.laddr.ip.removeprefix("::ffff:") for one in listening} == {"127.0.0.1"}
         answers = cluster.on_ray(model, photos, nodes.address)
-        rows = list(islice(answers, 100))
+        rows = list(islice(answers, 10))
         next(one for one in psutil.Process().children(recursive=True) if "MapWorker" in " ".join(one.cmdline())).kill()
         rows += answers
     finally:

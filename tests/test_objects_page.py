@@ -2,8 +2,11 @@ import re
 
 from playwright.sync_api import expect
 
-from helpers import EXAMPLES, choose, settle, upload
-from pages import fill, press, start_task, visit
+from fewshot.photos.sources import as_photo
+from fewshot.tasks.settings import TaskSettings
+from fewshot.tasks.task import Task
+from helpers import EXAMPLES, settle
+from pages import fill, press
 
 
 def test_a_drawn_box_changes_an_answer_and_everything_outlasts_a_refresh(page, server):
@@ -33,7 +36,7 @@ def test_a_drawn_box_changes_an_answer_and_everything_outlasts_a_refresh(page, s
     assert len(seen) == 3
 
 
-def test_a_query_is_cropped_by_a_name_and_the_papers_switch_keeps_settings(page, server):
+def test_a_query_is_cropped_by_a_name_and_the_papers_switch_keeps_settings(page, server, open_task):
     page.goto(f"{server.url}/objects")
     expect(page.get_by_text("To classify: astronaut.jpg")).to_be_visible()
     fill(page, "Or type what it is", "helmet")
@@ -42,10 +45,9 @@ def test_a_query_is_cropped_by_a_name_and_the_papers_switch_keeps_settings(page,
     assert box["width"] * box["height"] < 0.4 * frame["width"] * frame["height"]
     press(page, "Undo")
     expect(page.locator(".chosen")).to_be_hidden()
-    start_task(page, server.url)
-    choose(page, "Encoder", "setfeat4-64")
-    upload(page, "queries", EXAMPLES[0])
-    visit(page, "Objects")
+    task = Task("Few crops", TaskSettings("setfeat4-64", simplex={"crops": 16}))
+    task.add_queries([as_photo(EXAMPLES[0])])
+    open_task(task, "objects?")
     page.get_by_text("Settings", exact=True).click()
     fill(page, "Seed", 7)
     for _ in range(2):

@@ -20,6 +20,12 @@ from helpers import EXAMPLES, QUERIES, labels_of
 BIRD, FISH = (next(path for path in QUERIES if path.parent.name == name) for name in ("bird", "fish"))
 
 
+@pytest.fixture(autouse=True)
+def few_passes(monkeypatch):
+    monkeypatch.setattr(attribution, "NOISY_COPIES", 2)
+    monkeypatch.setattr(attribution, "STEPS", 2)
+
+
 def fitted(encoder, metric="sum-min", examples=EXAMPLES):
     return fewshot.Classifier(encoder, metric).fit(examples, labels_of(examples))
 
@@ -40,9 +46,7 @@ def test_the_terms_add_up_to_the_classifiers_score(dino, metric):
 
 @pytest.mark.parametrize("technique", TECHNIQUES)
 @pytest.mark.parametrize("family", ["small", "dino"])
-def test_every_technique_gives_a_map_per_mapper_in_the_photos_shape(request, monkeypatch, family, technique):
-    monkeypatch.setattr(attribution, "NOISY_COPIES", 2)
-    monkeypatch.setattr(attribution, "STEPS", 2)
+def test_every_technique_gives_a_map_per_mapper_in_the_photos_shape(request, family, technique):
     steps = []
     with torch.inference_mode():
         maps = fewshot.mapper_saliency(

@@ -31,7 +31,7 @@ def own_server(home):
 
 
 def test_launch_watch_kill_the_server_and_classify_with_the_result(own_server, page, tmp_path):
-    page.goto(f"{own_server.url}/train")
+    page.goto(f"{own_server.url}/train?task=new")
     expect(page.get_by_text("No runs yet")).to_be_visible()
     page.get_by_role("radio", name="Upload", exact=True).click()
     upload(page, "train", shutil.make_archive(tmp_path / "data", "zip", write_parts(tmp_path / "data")))
