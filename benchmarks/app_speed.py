@@ -58,8 +58,10 @@ def five_and_ten(page: Page, url: str, files: list[Path]) -> float:
 
 
 def click(page: Page, button: Locator, look: str) -> float:
+    """The seconds until `look` sees a change in the component that shows the photos."""
     settle(page)
-    return button.evaluate(_CLICK, [page.locator(".root").last.element_handle(), look]) / 1e3
+    photos = page.locator(".root").filter(has=page.locator(".photo")).last
+    return button.evaluate(_CLICK, [photos.element_handle(), look]) / 1e3
 
 
 def in_a_large_task(page: Page, address: str) -> None:
