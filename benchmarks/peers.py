@@ -9,7 +9,6 @@ import argparse
 import copy
 import os
 import random
-import re
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -21,18 +20,15 @@ from typing import Any
 import numpy as np
 import onnxruntime
 import pillow_heif
-import timm
 import torch
-import torch.nn.functional as F
 from PIL import Image, ImageChops
 from torch import Tensor, nn
 
+from benchmarks.backbones import Backbones
 from benchmarks.common import (
     SUITE,
     arguments,
-    baseline_model,
     class_names,
-    for_baseline,
     forget_features,
     header,
     load_part,
@@ -43,7 +39,6 @@ from benchmarks.common import (
 from benchmarks.sets import MOST_CLASSES
 from fewshot.classifier.model import Model
 from fewshot.encoders.encoder import Encoder
-from fewshot.encoders.hub import pretrained_weights
 from fewshot.encoders.loading import load_encoder
 from fewshot.encoders.registry import DEFAULT_ENCODER, QUICK_ENCODER
 from fewshot.evaluation.drawing import draw_episodes
@@ -54,38 +49,6 @@ from fewshot.runtime.kernels import has_bf16
 IS_HELD = "ONEDNN_MAX_CPU_ISA" in os.environ
 
 Peer = Callable[[np.ndarray], np.ndarray]  # from [images, 3, 224, 224], between 0 and 1
-
-
-def siglip_for_timm(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """SigLIP's image half under timm's names."""
-    names = {
-        "embeddings.patch_embedding": "patch_embed.proj", "encoder.layers": "blocks", "post_layernorm": "norm",
-        "layer_norm": "norm", "self_attn.out_proj": "attn.proj", "head.attention.out_proj": "attn_pool.proj",
-        "head.layernorm": "attn_pool.norm", "head.mlp": "attn_pool.mlp", "head.probe": "attn_pool.latent",
-    }  # fmt: skip
-    found = {re.sub("|".join(names), lambda old: names[old[0]], key): value for key, value in weights.items()}
-    found["pos_embed"] = found.pop("embeddings.position_embedding.weight")[None]
-    for kind in ("weight", "bias"):
-        query, rest = found.pop(f"head.attention.in_proj_{kind}").tensor_split([768])
-        found |= {f"attn_pool.q.{kind}": query, f"attn_pool.kv.{kind}": rest}
-        for block in range(12):
-            parts = [found.pop(f"blocks.{block}.self_attn.{part}_proj.{kind}") for part in "qkv"]
-            found[f"blocks.{block}.attn.qkv.{kind}"] = torch.cat(parts)
-    return found
-
-
-class Backbones(nn.Module):
-    def __init__(self, encoder: Encoder) -> None:
-        super().__init__()
-        self.dino, self.siglip = baseline_model(), None
-        if encoder.network.reads_text:
-            self.siglip = timm.create_model("vit_base_patch16_siglip_224", act_layer="gelu_tanh").eval()
-            weights = pretrained_weights(encoder.network.downloads(encoder.card)[1], prefix="vision_model.")
-            self.siglip.load_state_dict(siglip_for_timm(weights))
-
-    def forward(self, pixels: Tensor) -> Tensor:
-        vectors = [self.dino(for_baseline(pixels)), *([self.siglip(2 * pixels - 1)] if self.siglip else ())]
-        return torch.cat([F.normalize(one, dim=-1) for one in vectors], 1)
 
 
 def make_peers(model: nn.Module, scratch: Path) -> dict[str, Peer]:
@@ -122,6 +85,7 @@ def make_peers(model: nn.Module, scratch: Path) -> dict[str, Peer]:
         peers["ONNX Runtime int8"] = lambda pixels: np.concatenate(
             list(lanes.map(lambda one: session.run(None, {"x": one[None]})[0], pixels))
         )
+    if has_bf16():  # emulated, it is many times slower than fp32
         peers["timm bf16"] = eager(torch.bfloat16)
     return peers
 
