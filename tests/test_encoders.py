@@ -9,7 +9,7 @@ import torch
 from PIL import Image, ImageOps
 
 import fewshot
-from benchmarks.peers import siglip_for_timm
+from benchmarks.backbones import siglip_for_timm
 from fewshot import InputError
 from fewshot.classifier.model import Model
 from fewshot.encoders import checkpoint
