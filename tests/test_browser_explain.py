@@ -49,6 +49,7 @@ def test_saliency(server, page):
 def test_a_click_on_the_map_shows_the_photo_and_leads_to_its_saliency(server, page):
     page.goto(f"{server.url}/map")
     expect(page.get_by_text("Its nearest neighbours")).to_be_visible()
+    expect(map_points(page).first).to_be_visible()  # Plotly is fetched, and draws, after the page has run
     settle(page)
     places = "points => points.map(point => point.getAttribute('transform'))"
     before = map_points(page).evaluate_all(places)
