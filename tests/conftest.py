@@ -1,4 +1,5 @@
 import os
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -8,6 +9,8 @@ from playwright.sync_api import expect
 
 import fewshot
 from benchmarks.browser import Server, chromium
+from fewshot.encoders.checkpoint import Checkpoint
+from fewshot.encoders.encoder import Encoder
 from fewshot.runtime.memory import collect_less_often
 from fewshot.tasks import store as task_store
 
@@ -61,6 +64,13 @@ def default():
 @pytest.fixture(scope="session")
 def small():
     return fewshot.load_encoder("setfeat4-64")
+
+
+@pytest.fixture(scope="session")
+def coarse(small):
+    """The small encoder at 32 pixels, for tests of many photos whose answers needn't be right. It is far quicker."""
+    card = replace(small.card, name="coarse", preprocessing=small.card.preprocessing | {"size": 32})
+    return Encoder(Checkpoint(card, small.checkpoint.weights))
 
 
 @pytest.fixture(scope="session")

@@ -42,6 +42,7 @@ def test_saliency(server, page):
     expect(page.locator(".st-key-overall")).to_contain_text(QUERIES[0].name)
     page.reload()
     expect(page.locator(".st-key-overall")).to_contain_text(QUERIES[0].name)
+    choose(page, "Method", "Attention")  # SetFeat's own method takes many passes, and test_saliency.py covers it
     choose(page, "Encoder", "setfeat4-64")
     expect(page.get_by_text("Block 4, mapper 4").first).to_be_visible()
 

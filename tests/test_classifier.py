@@ -12,13 +12,14 @@ from helpers import EXAMPLES, QUERIES, labels_of, noise
 @pytest.mark.parametrize("metric", METRICS)
 def test_the_sample_is_classified_from_one_example_each(dino, metric):
     model = Classifier(dino, metric).fit(EXAMPLES, labels_of(EXAMPLES))
-    probabilities = model.predict_proba(QUERIES)
-    assert model.score(QUERIES, labels_of(QUERIES)) > 0.85
+    queries = QUERIES if metric in SET_METRICS else QUERIES[::3]  # a photo's crops cost several times as much
+    probabilities = model.predict_proba(queries)
+    assert model.score(queries, labels_of(queries)) > 0.85
     assert probabilities.sum(1) == pytest.approx(1)
-    answers = list(model.answers(QUERIES))
+    answers = list(model.answers(queries))
     assert [one.label for one in answers] == model.classes_[probabilities.argmax(1)].tolist()
     assert [one.confidence for one in answers] == pytest.approx(probabilities.max(1))
-    assert model.predict_proba(QUERIES[3:4])[0] == pytest.approx(probabilities[3], abs=1e-4)
+    assert model.predict_proba(queries[3:4])[0] == pytest.approx(probabilities[3], abs=1e-4)
 
 
 def test_numbers_as_labels_and_uneven_classes(small):

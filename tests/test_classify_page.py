@@ -5,6 +5,7 @@ from pathlib import Path
 from playwright.sync_api import expect
 
 from fewshot.classifier.model import Model
+from fewshot.encoders.registry import trained_folder
 from fewshot.photos.sources import as_photo
 from fewshot.tasks import store as task_store
 from fewshot.tasks.settings import TaskSettings
@@ -192,9 +193,10 @@ def test_a_pile_is_sorted_from_nothing_by_keyboard(page, server):
     assert sum(truth.get(Path(place).name) == Path(place).parent.name for place in places) >= len(truth) - 4
 
 
-def test_a_large_task_shows_a_click_first_and_its_new_answers_after(page, server, monkeypatch):
+def test_a_large_task_shows_a_click_first_and_its_new_answers_after(page, server, coarse, monkeypatch):
     monkeypatch.setenv("FEWSHOT_HOME", str(server.home))
-    task = Task("Large", settings=TaskSettings("setfeat4-64", keep=1))
+    coarse.checkpoint.save(trained_folder() / "coarse.safetensors")
+    task = Task("Large", settings=TaskSettings("coarse", keep=1))
     photos = [as_photo(noise(seed), f"{seed}.png") for seed in range(312)]
     task.add_examples(photos[:2], ["a", "b"])
     task.add_queries(photos[2:])

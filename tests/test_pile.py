@@ -92,10 +92,10 @@ def test_a_recording_keeps_only_frames_that_differ(dino):
     assert len(recording.frames) == 2
 
 
-def test_progress_is_told_while_the_photos_are_encoded(small, monkeypatch):
-    events, run = [], small.run
-    monkeypatch.setattr(small, "run", lambda *given: events.append(None) or run(*given))
-    Pile([noise(seed) for seed in range(7000, 7080)], small, lambda *amounts: events.append(amounts))
+def test_progress_is_told_while_the_photos_are_encoded(coarse, monkeypatch):
+    events, run = [], coarse.run
+    monkeypatch.setattr(coarse, "run", lambda *given: events.append(None) or run(*given))
+    Pile([noise(seed) for seed in range(7000, 7080)], coarse, lambda *amounts: events.append(amounts))
     told = [one for one in events if one]
     assert None in events[events.index(told[0]) :]
     assert told == sorted(told) and told[-1] == (80, 80)

@@ -70,6 +70,7 @@ def test_launch_watch_kill_the_server_and_classify_with_the_result(own_server, p
 def test_stop_resume_and_delete(own_server, page):
     page.goto(f"{own_server.url}/train")
     choose(page, "Recipe", "From scratch, as in the paper")
+    choose(page, "Architecture", "conv4-64")
     press(page, "Start training", twice=True)
     (first,) = list_jobs()
     box = page.locator(".st-key-run_box")
