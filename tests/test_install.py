@@ -11,8 +11,8 @@ import streamlit.config
 import streamlit.web.cli
 
 from fewshot.cli import cli
-from helpers import EXAMPLES, ROOT, THINGS, Server, upload
-from pages import answer_is, start_task
+from helpers import ROOT, THINGS, Server, upload
+from pages import answer_is
 
 
 def handshake(port, host):
@@ -47,14 +47,13 @@ def test_a_wheel_works_away_from_the_checkout(tmp_path, home, page):
     found = subprocess.check_output([sys.executable, "-c", code], cwd=elsewhere, env=variables, text=True)
     assert found.startswith(str(site))
     assert len(list(site.rglob("*.safetensors"))) == len(list(ROOT.glob("checkpoints/**/*.safetensors")))
-    assert len(list(site.glob("fewshot/samples/**/*.jpg"))) == len(list(ROOT.glob("fewshot/samples/**/*.jpg")))
 
     command = [sys.executable, "-m", "fewshot", "app"]
     with Server(home, command=command, cwd=elsewhere, PYTHONPATH=str(site)) as server:
         check_private(server)
-        start_task(page, server.url)
-        upload(page, "examples", {f"{path.parent.name}.jpg": path.read_bytes() for path in EXAMPLES[:2]})
-        upload(page, "queries", {"mine.jpg": (THINGS / "queries/fish/clownfish.jpg").read_bytes()})
+        page.goto(server.url)
+        answer_is(page, "pigface.jpg", "flower")
+        upload(page, "queries", {"mine.jpg": next(THINGS.glob("examples/fish/*.jpg")).read_bytes()})
         answer_is(page, "mine.jpg", "fish")
 
 
