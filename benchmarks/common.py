@@ -16,11 +16,12 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
+from fewshot.classifier.model import Model
 from fewshot.encoders.checkpoint import Checkpoint
 from fewshot.encoders.encoder import Encoder
 from fewshot.encoders.loading import head_path
 from fewshot.encoders.registry import checkpoint_path
-from fewshot.photos.sources import Photo, as_photo
+from fewshot.photos.sources import Photo, Source, as_photo
 from fewshot.storage.cache import FEATURES, cache_key
 
 SUITE = ("miniimagenet", "cub", "grocery", "caltech", "omniglot", "dtd")
@@ -171,3 +172,9 @@ def forget_features(encoder: Encoder) -> None:
     """Nothing in the cache belongs to it any more."""
     encoder.fingerprint += "!"
     encoder.backbone_fingerprint += "!"
+
+
+def predict_afresh(model: Model, images: Sequence[Source]) -> None:
+    """Classify with nothing cached, for timing."""
+    forget_features(model.method_.encoder)
+    model.predict(images)

@@ -3,7 +3,6 @@
 import copy
 import os
 import tempfile
-from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
 from benchmarks.backbones import Backbones
-from benchmarks.common import arguments, class_names, forget_features, header, load_part, plain_pixels, row, seconds
+from benchmarks.common import arguments, class_names, header, load_part, plain_pixels, predict_afresh, row, seconds
 from fewshot.classifier.model import Model
 from fewshot.encoders.loading import load_encoder
 from fewshot.encoders.registry import DEFAULT_ENCODER, QUICK_ENCODER
@@ -30,13 +29,8 @@ def run_peer(backbones: nn.Module, loader: DataLoader[str]) -> Tensor:
     return torch.cat([backbones(pixels.to(weight, non_blocking=True)) for pixels in loader]).cpu()
 
 
-def run_ours(model: Model, files: Sequence[str]) -> None:
-    forget_features(model.method_.encoder)
-    model.predict(files)
-
-
 def race(data: Path, name: str, device: str, per_class: int | None) -> None:
-    """A row for each set. The peer's workers are started once, outside the time."""
+    """A row for each set. The first round, which also starts the peer's workers, is left out of the rates."""
     encoder = load_encoder(name, device=device)
     backbones = copy.deepcopy(Backbones(encoder)).to(encoder.device, encoder.dtype)
     for set_name in SETS:
@@ -51,7 +45,7 @@ def race(data: Path, name: str, device: str, per_class: int | None) -> None:
             pin_memory=encoder.device.type == "cuda",
             persistent_workers=True,
         )
-        works = partial(run_peer, backbones, loader), partial(run_ours, model, files)
+        works = partial(run_peer, backbones, loader), partial(predict_afresh, model, files)
         first, *later = ([seconds(work) for work in works] for _ in range(1 + ROUNDS))
         peer, ours = len(files) / np.median(later, 0)
         rates = f"{peer:,.0f}", f"{ours:,.0f} ({ours / peer:.2f}×)"

@@ -29,10 +29,10 @@ from benchmarks.common import (
     SUITE,
     arguments,
     class_names,
-    forget_features,
     header,
     load_part,
     plain_pixels,
+    predict_afresh,
     row,
     seconds,
 )
@@ -103,13 +103,8 @@ def one_shot(vectors: Tensor, labels: Tensor) -> float:
 
 def rates(models: Sequence[Model], peers: Mapping[str, Peer], images: Sequence[Any], rounds: int) -> list[float]:
     """Each classifier's, and then each peer's: the median, in images a second."""
-
-    def ours(model: Model) -> None:
-        forget_features(model.method_.encoder)
-        model.predict(images)
-
     works: list[Callable[[], object]] = [
-        *(partial(ours, model) for model in models),
+        *(partial(predict_afresh, model, images) for model in models),
         *(partial(run_peer, peer, images) for peer in peers.values()),
     ]
     return (len(images) / np.median([[seconds(work) for work in works] for _ in range(rounds)], 0)).tolist()
