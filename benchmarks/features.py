@@ -73,7 +73,7 @@ def new_task(feature: Feature, folders: Sequence[Path], size: int, scratch: Path
 def in_library(encoder: Encoder, task: Task, queries: list[Path]) -> float:
     if not task.classes:
         return seconds(lambda: Pile(queries, encoder).groups())
-    return seconds(lambda: Model.from_task(task, encoder, shortcut=True).predict(queries))
+    return seconds(lambda: Model.from_task(task, encoder).predict(queries))
 
 
 def _packed(task: Task, queries: list[Path]) -> Path:
@@ -82,14 +82,14 @@ def _packed(task: Task, queries: list[Path]) -> Path:
 
 
 def by_command(task: Task, queries: list[Path]) -> float | None:
-    command = [sys.executable, "-m", "fewshot", "classify", _packed(task, queries), queries[0].parent, "--shortcut"]
+    command = [sys.executable, "-m", "fewshot", "classify", _packed(task, queries), queries[0].parent]
     return seconds(partial(subprocess.run, command, capture_output=True, check=True)) if task.classes else None
 
 
 def by_service(task: Task, queries: list[Path]) -> float | None:
     if task.settings.refine or not task.classes:
         return None
-    with serving(_packed(task, queries), "--shortcut") as (url, _):
+    with serving(_packed(task, queries)) as (url, _):
         parts = [("files", (file.name, io.BytesIO(file.read_bytes()))) for file in queries]
         return seconds(
             lambda: httpx2.post(f"{url}/classify", files=parts, timeout=600, trust_env=False).raise_for_status()

@@ -26,7 +26,6 @@ from torch import Tensor, nn
 
 from benchmarks.backbones import Backbones
 from benchmarks.common import (
-    SUITE,
     arguments,
     class_names,
     header,
@@ -36,7 +35,6 @@ from benchmarks.common import (
     row,
     seconds,
 )
-from benchmarks.sets import MOST_CLASSES
 from fewshot.classifier.model import Model
 from fewshot.encoders.encoder import Encoder
 from fewshot.encoders.loading import load_encoder
@@ -101,10 +99,10 @@ def one_shot(vectors: Tensor, labels: Tensor) -> float:
     return 100 * float((answers == torch.arange(classes)[:, None]).float().mean())
 
 
-def rates(models: Sequence[Model], peers: Mapping[str, Peer], images: Sequence[Any], rounds: int) -> list[float]:
-    """Each classifier's, and then each peer's: the median, in images a second."""
+def rates(model: Model, peers: Mapping[str, Peer], images: Sequence[Any], rounds: int) -> list[float]:
+    """The classifier's, and then each peer's: the median, in images a second."""
     works: list[Callable[[], object]] = [
-        *(partial(predict_afresh, model, images) for model in models),
+        partial(predict_afresh, model, images),
         *(partial(run_peer, peer, images) for peer in peers.values()),
     ]
     return (len(images) / np.median([[seconds(work) for work in works] for _ in range(rounds)], 0)).tolist()
@@ -134,33 +132,20 @@ def race(encoder: Encoder, options: argparse.Namespace, scratch: Path) -> None:
     accuracy = {name: one_shot(run_peer(peer, images), labels) for name, peer in peers.items()}
     names, queries = class_names(options.data, "grocery", "test"), [one for at, one in enumerate(images) if at % each]
     random.Random(0).shuffle(queries)
-    ways = {"Ours": True, "Ours, no shortcut": False} if encoder.network.late else {"Ours": False}
-    models = [Model(encoder, shortcut=one).fit(images[::each], names) for one in ways.values()]
-    found = rates(models, peers, queries, options.rounds)
-    ours, speeds = found[: len(ways)], dict(zip(peers, found[len(ways) :], strict=True))
-    header(f"`{encoder.name}`, images a second", "Its accuracy", "The peer", *ways)
+    model = Model(encoder).fit(images[::each], names)
+    ours, *theirs = rates(model, peers, queries, options.rounds)
+    speeds = dict(zip(peers, theirs, strict=True))
+    header(f"`{encoder.name}`, images a second", "Its accuracy", "The peer", "Ours")
 
-    def against(title: str, score: str, rate: float, ours: Sequence[float]) -> None:
-        row(title, score, f"{rate:.1f}", *(f"{one:.1f} ({one / rate:.2f}×)" for one in ours))
+    def against(title: str, score: str, rate: float, ours: float) -> None:
+        row(title, score, f"{rate:.1f}", f"{ours:.1f} ({ours / rate:.2f}×)")
 
     for name, rate in speeds.items():
         against(name, f"{accuracy[name]:.1f}", rate, ours)
     best = max((name for name in peers if accuracy[name] >= accuracy["timm fp32"] - 0.5), key=speeds.__getitem__)
-    for kind, paths in as_from_a_phone(queries, scratch).items() if encoder.network.late and not IS_HELD else ():
-        *ours, rate = rates(models, {best: peers[best]}, paths, options.rounds)
+    for kind, paths in as_from_a_phone(queries, scratch).items() if encoder.network.reads_text and not IS_HELD else ():
+        ours, rate = rates(model, {best: peers[best]}, paths, options.rounds)
         against(f"{best}, {kind} of {np.mean([path.stat().st_size for path in paths]) / 1e6:.1f} MB", "", rate, ours)
-
-
-def by_set(encoder: Encoder, options: argparse.Namespace, scratch: Path) -> None:
-    """What the shortcut saves depends on the task."""
-    peers = {name: peer for name, peer in make_peers(Backbones(encoder), scratch).items() if "OpenVINO" in name}
-    header("Decoded images a second", *peers, "Ours")
-    for name in SUITE:
-        photos, labels = load_part(options.data, name, "test", 4, MOST_CLASSES)
-        images, names = list(map(load_image, photos)), class_names(options.data, name, "test")[: int(labels.max()) + 1]
-        queries = [one for at, one in enumerate(images) if at % 4]
-        ours, rate = rates([Model(encoder).fit(images[::4], names)], peers, queries, options.rounds)
-        row(name, f"{rate:.1f}", f"{ours:.1f} ({ours / rate:.2f}×)")
 
 
 def main() -> None:
@@ -170,13 +155,12 @@ def main() -> None:
         "--per-class", type=int, default=5, help="of grocery's test classes, the first of which is the example"
     )
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--by-set", action="store_true", help="each set of the suite, against OpenVINO")
     options = parser.parse_args()
     pillow_heif.register_heif_opener()
     with tempfile.TemporaryDirectory() as folder:
         os.environ["FEWSHOT_HOME"] = folder
         for name in options.encoders:
-            (by_set if options.by_set else race)(load_encoder(name), options, Path(folder))
+            race(load_encoder(name), options, Path(folder))
 
 
 if __name__ == "__main__":

@@ -4,6 +4,8 @@ The user starts with no labels, and names each photo that is asked about. The ri
 the nearest class mean, asking about the least certain photo first. A pile's accuracy counts the answered photos.
 """
 
+from collections import Counter
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -11,10 +13,11 @@ from torch import Tensor
 
 from benchmarks.common import OTHER_DOMAINS, SUITE, header, row
 from benchmarks.sets import DataSet, load_sets, parser_for_sets
+from fewshot.classifier.outcomes import Outcome
 from fewshot.pile.pile import Pile
 from fewshot.pile.spot_check import SpotCheck
 
-GOAL, SIZE, CLASSES = 0.95, 300, 10
+GOAL, SIZE, CLASSES, QUESTIONS = 0.95, 300, 10, 20
 
 
 def draw_pile(data: DataSet, seed: int, uneven: bool) -> Tensor:
@@ -61,6 +64,28 @@ def coverage(right: np.ndarray, rng: np.random.Generator) -> float:
     return float(np.mean([one.interval[0] <= right.mean() <= one.interval[1] for one in checks]))
 
 
+def named_groups(data: DataSet, seed: int) -> list[float]:
+    """Each group gets its commonest class. The mistakes that this leaves, those of them that the model doubts, the
+    right labels that it doubts, and the mistakes among the next QUESTIONS photos that are asked about.
+    """
+    rows = draw_pile(data, seed, uneven=False)
+    pile, truth = Pile([data.photos[at] for at in rows], data.encoder), [data.names[at] for at in data.labels[rows]]
+    for group in pile.groups():
+        pile.label_group(group, Counter(truth[index] for index in group).most_common(1)[0][0])
+    labels, answers = pile.labels(), list(pile.classifier().answers(pile.photos))
+    is_wrong = np.array(labels) != np.array(truth)
+    outcomes = (
+        Outcome(photo, answer, label, by_group=True)
+        for photo, answer, label in zip(pile.photos, answers, labels, strict=True)
+    )
+    is_doubted, found = np.array([one.is_doubtful for one in outcomes]), 0
+    for _ in range(QUESTIONS):
+        (index,) = pile.suggest()
+        pile.label(index, truth[index])
+        found += is_wrong[index]
+    return [is_wrong.sum(), (is_wrong & is_doubted).sum(), (~is_wrong & is_doubted).sum(), found]
+
+
 def main() -> None:
     options = parser_for_sets(__doc__, draws=2).parse_args()
     sets, covered, rng = load_sets(options, SUITE + OTHER_DOMAINS), [], np.random.default_rng(0)
@@ -77,6 +102,12 @@ def main() -> None:
             ratios.append(mine / theirs)
             row(data.name, f"{size:.0f}", f"{mine:.0f}", f"{theirs:.0f}", f"{ratios[-1]:.2f}")
         row("Mean", "", "", "", f"{np.mean(ratios):.2f}")
+    header("Every group named", "Mistakes", "Of those, doubted", "Right labels doubted", "Mistakes in 20 questions")
+    for data in sets:
+        row(
+            data.name,
+            *(f"{count:.0f}" for count in np.mean([named_groups(data, seed) for seed in range(options.draws)], 0)),
+        )
     print(
         f"\nThe spot check's interval covers the truth {np.mean(covered):.1%} of the time, over {len(covered)} piles."
     )

@@ -1,8 +1,7 @@
-"""Whether names, `refine` and corrections ever do harm, and what names give alone."""
+"""Whether names and `refine` ever do harm, and what names give alone."""
 
 import random
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -61,38 +60,17 @@ def names_alone(sets: list[DataSet]) -> None:
     header("Error in %, names alone", "SigLIP 2", "Ours", "Ours, `refine`")
     errors = []
     for data in sets:
-        rows, model = torch.arange(data.fixed, len(data.labels)), data.fit(torch.arange(0))
+        rows, model = torch.arange(data.fixed, len(data.labels)), data.fit(torch.arange(0), every_name=True)
         theirs = data.error(data.meanings[rows] @ data.encoder.read_text(list(map(sentence, data.names))).T, rows)
         errors.append([theirs, data.model_error(model, rows), data.model_error(model, rows, refine=True)])
         row(data.name, *(f"{error:.1f}" for error in errors[-1]))
     row("Mean", *(f"{error:.1f}" for error in torch.tensor(errors).mean(0)))
 
 
-def corrections(data: DataSet, draws: int) -> None:
-    """Wrong answers are put right, and accuracy is on the photos that were not."""
-    examples, queries = next(data.draws(1, 1))
-    header("`catalogue`, accuracy in % after corrections", 0, 1, 10, 40)
-    for refine in (True, False):
-        wrong = queries[data.verdicts(data.fit(examples), queries, refine).logits.argmax(1) != data.labels[queries]]
-        lowest = []
-        for taught in (0, 1, 10, 40):
-            errors = []
-            for seed in range(draws if taught else 1):
-                rows = wrong[torch.randperm(len(wrong), generator=torch.Generator().manual_seed(seed))[:taught]]
-                errors.append(
-                    data.model_error(data.fit(torch.cat([examples, rows])), queries[~torch.isin(queries, rows)], refine)
-                )
-            lowest.append(f"{100 - np.mean(errors):.1f} (worst {100 - max(errors):.1f})")
-        row("with `refine`, as in the app" if refine else "without", *lowest)
-
-
 def main() -> None:
     options = parser_for_sets(__doc__, draws=4).parse_args()
     sets = load_sets(options, SUITE + OTHER_DOMAINS)
     names_alone(sets)
-    for data in sets:
-        if data.fixed:
-            corrections(data, options.draws)
     for shot in (1, 5):
         refine_table(sets, shot, options.draws)
     names_table([data for data in sets if data.name in SUITE], options.draws)

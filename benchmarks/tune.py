@@ -7,16 +7,15 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from benchmarks.common import SUITE, arguments, class_names, load_part, present, ship
-from fewshot.classifier.confidence import TABLES
+from benchmarks.common import SUITE, arguments, load_part, present, ship
 from fewshot.encoders.encoder import Encoder
 from fewshot.encoders.loading import load_encoder
 from fewshot.encoders.method import Method
 from fewshot.encoders.registry import DEFAULT_ENCODER
-from fewshot.encoders.sentences import sentence
-from fewshot.evaluation.calibrating import LabelledSets, fit_calibrations
+from fewshot.evaluation.calibrating import LabelledSets, fit_calibration
 from fewshot.evaluation.drawing import draw_episodes
 from fewshot.evaluation.scoring import episode_accuracies
+from fewshot.matching.calibration import TABLE
 from fewshot.matching.names import CROP_METRICS, DEFAULT_METRIC, SET_METRICS
 from fewshot.methods import make_method
 from fewshot.simplex.objects import error_ratios, stream_scenes
@@ -54,24 +53,18 @@ def main() -> None:
     options = parser.parse_args()
     encoder = load_encoder(options.encoder)
     encoder.card.tuning["simplex"] = simplex_settings(encoder, options.data, options.crop_per_class)
-    names, tables = present(options.data, SUITE, "val"), {table: dict[str, Any]() for table in TABLES.values()}
+    names, table = present(options.data, SUITE, "val"), dict[str, Any]()
     for metric in [*SET_METRICS, *(CROP_METRICS if options.calibrate_crops else ())]:
         method, sets = make_method(encoder, metric), []
         for name in names:
             per_class = options.crop_per_class if metric in CROP_METRICS else options.per_class
             photos, labels = load_part(options.data, name, "val", per_class, 30)
-            sentences = list(map(sentence, class_names(options.data, name, "val")))
-            sets.append(
-                LabelledSets(
-                    method.describe(photos), labels, encoder.read_text(sentences) if method.reads_text else None
-                )
-            )
-        for fitted, calibration in fit_calibrations(method, sets).items():
-            tables[TABLES[fitted]][metric] = asdict(calibration)
+            sets.append(LabelledSets(method.describe(photos), labels))
+        table[metric] = asdict(fit_calibration(method, sets))
         if metric == DEFAULT_METRIC:
-            shares = {name: accuracy(method, *data[:2]) for name, data in zip(names, sets, strict=True)}
+            shares = {name: accuracy(method, *data) for name, data in zip(names, sets, strict=True)}
             encoder.card.accuracy["validation_sets"] = {"way": 5, "shot": 1, "metric": metric, **shares}
-    encoder.card.tuning |= tables
+    encoder.card.tuning[TABLE] = table
     ship(options.encoder, encoder.checkpoint)
 
 

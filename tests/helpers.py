@@ -9,7 +9,9 @@ import zipfile
 from types import SimpleNamespace
 
 import numpy as np
-from PIL import Image
+import torch
+import torch.nn.functional as F
+from PIL import Image, ImageDraw
 
 from benchmarks.browser import ROOT as ROOT
 from benchmarks.browser import Server as Server
@@ -31,6 +33,23 @@ def labels_of(paths):
 
 def noise(seed, size=(40, 30)):
     return Image.fromarray(np.random.default_rng(seed).integers(0, 256, (size[1], size[0], 3), np.uint8))
+
+
+def clusters(seed, counts, spread):
+    generator = torch.Generator().manual_seed(seed)
+    labels = torch.arange(len(counts)).repeat_interleave(torch.tensor(counts))
+    centres = torch.randn(len(counts), 32, generator=generator)
+    return F.normalize(centres[labels] + spread * torch.randn(len(labels), 32, generator=generator), dim=-1), labels
+
+
+def cloth(seed):
+    stripes = 128 + 60 * np.sin(np.arange(224) / 3 + seed) + np.random.default_rng(seed).normal(0, 8, (224, 224))
+    return Image.fromarray(stripes.astype(np.uint8))
+
+
+def stained(seed, place):
+    ImageDraw.Draw(image := cloth(10 + seed)).ellipse(place, 0)
+    return image
 
 
 def saved(image, kind="PNG", **options):

@@ -1,15 +1,13 @@
-"""Class names as evidence, and tasks of one class."""
+"""Class names as evidence."""
 
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw
 
 from fewshot.classifier.estimator import Classifier
 from fewshot.cli.console import Skipped
 from fewshot.cli.support import fitted
 from fewshot.encoders.encoder import Encoder
 from fewshot.errors import InputError
-from fewshot.explain.saliency import difference_map
 from fewshot.tasks.samples import sample_task
 from helpers import EXAMPLES, QUERIES, labels_of
 
@@ -57,17 +55,3 @@ def test_the_name_picks_the_object_that_was_meant(default):
 def test_a_text_file_of_names_as_support(tmp_path):
     (tmp_path / "names.txt").write_text("bird\nfish\n")
     assert fitted(tmp_path / "names.txt", Skipped()).predict(EXAMPLES[:2]).tolist() == ["bird", "fish"]
-
-
-def test_good_examples_alone_find_a_fault_and_its_place(dino):
-    def cloth(seed):
-        stripes = 128 + 60 * np.sin(np.arange(224) / 3 + seed) + np.random.default_rng(seed).normal(0, 8, (224, 224))
-        return Image.fromarray(stripes.astype(np.uint8))
-
-    model, stained = Classifier(dino).fit([cloth(seed) for seed in range(8)], ["good"] * 8), cloth(20)
-    ImageDraw.Draw(stained).ellipse((150, 20, 200, 70), 0)
-    photos = [cloth(21), cloth(22), stained]
-    assert model.is_known(photos).tolist() == [True, True, False]
-    assert model.score_samples(photos).argmin() == 2
-    row, column = divmod(int(difference_map(model, stained).argmax()), 16)
-    assert row < 6 and column > 9

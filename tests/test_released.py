@@ -71,7 +71,6 @@ def test_later_releases(release, tmp_path, monkeypatch):
         fewshot.Classifier.load(folder / name).logits(queries) for name in ("saved.classifier", "task.fewshot")
     )
     assert first == pytest.approx(second, abs=2e-3)
-    assert fewshot.Classifier.load(folder / "saved.classifier").shortcut == (release == "0.4.0")
 
 
 def said(task):

@@ -53,7 +53,9 @@ class Refused(Exception):
 
 
 class Reference(dict):
-    """One fact a key: ("file", id), ("said", id), ("folder", id), ("class", name), ("title", "") or ("keep", "")."""
+    """One fact a key: ("file", id), ("said", id), ("folder", id), ("group", id), ("class", name), ("checked", name),
+    ("title", "") or ("keep", ""). A group's label is in a tuple, since it may be None.
+    """
 
     def all(self, kind):
         return {key: value for (own, key), value in self.items() if own == kind}
@@ -77,12 +79,22 @@ class Reference(dict):
 
     def label(self, id, label, use, is_new):
         said = self.said(id)
-        if label is not None:
-            self.setdefault(("class", label), "") if is_new else self.need("class", label)
+        if use == "checks" and is_new and label is not None and ("class", label) not in self:
+            self["checked", label] = True
+        self.use_class(label, is_new)
         for other, twin in self.labels_of(self.pixels(said)).items():
             if twin.label != label:
                 self["said", other] = twin._replace(label=label, is_reviewed=False)
         self["said", id] = self.said(id)._replace(label=label, use=use)
+
+    def use_class(self, label, is_new):
+        if label is not None:
+            self.setdefault(("class", label), "") if is_new else self.need("class", label)
+
+    def take_back_groups(self, pixels):
+        for id in self.all("group"):
+            if self.pixels(self.said(id)) == pixels:
+                del self["group", id]
 
     def take_back(self, ids):
         for id in list(ids):
@@ -106,11 +118,14 @@ class Reference(dict):
 def facts_of(task):
     facts = Reference({("title", ""): task.title, ("keep", ""): task.settings.keep})
     facts |= {("class", label): task.descriptions.get(label, "") for label in task.classes}
+    facts |= {("checked", label): True for label in task.named_in_checks}
     for id, held in task.photos.items():
         facts["file", id] = File(content_digest(held.whole.read()), held.whole.name, held.in_pile, held.group)
     for id, one in task.annotations.items():
         if one.origin == "file":
             facts["folder", one.photo_id] = one.label
+        elif one.origin == "group":
+            facts["group", one.photo_id] = (one.label,)
         else:
             facts["said", id] = Said(one.photo_id, one.label, one.use, one.box, one.is_reviewed)
     return facts
@@ -160,7 +175,8 @@ class TwoTabs(RuleBasedStateMachine):
         seen, before, after = self.tabs[tab], self.facts, Reference(self.facts)
         try:
             expect(after)
-            replaced = [key for key in before if key[0] in ("said", "folder") and before[key] != after.get(key)]
+            annotations = (key for key in before if key[0] in ("said", "folder", "group"))
+            replaced = [key for key in annotations if before[key] != after.get(key)]
             if any(facts_of_seen(seen).get(key) != before[key] for key in replaced):
                 raise Refused
         except Refused:
@@ -216,6 +232,17 @@ class TwoTabs(RuleBasedStateMachine):
 
         self.change(tab, act, lambda facts: facts.label(item.id, label, use, is_new))
 
+    @action(index=INDICES, label=LABELS)
+    def name_group(self, tab, index, label):
+        item, is_new = pick(self.tabs[tab].queries, index), label not in self.tabs[tab].classes
+
+        def expect(facts):
+            facts.use_class(label, is_new)
+            facts.take_back_groups(facts.pixels(facts.said(item.id)))
+            facts["group", item.id] = (label,)
+
+        self.change(tab, lambda task: task.name_group([item], label, is_new), expect)
+
     @action(index=INDICES, label=CLASSES)
     def review(self, tab, index, label):
         item = pick(self.tabs[tab].examples, index)
@@ -231,7 +258,8 @@ class TwoTabs(RuleBasedStateMachine):
         item = pick(self.tabs[tab].queries, index)
 
         def expect(facts):
-            twins = facts.labels_of(facts.pixels(facts.said(item.id)))
+            twins = facts.labels_of(pixels := facts.pixels(facts.said(item.id)))
+            facts.take_back_groups(pixels)
             facts.take_back(id for id, one in twins.items() if facts["file", one.file].in_pile)
 
         self.change(tab, lambda task: task.leave_to_model([item]), expect)
@@ -242,6 +270,7 @@ class TwoTabs(RuleBasedStateMachine):
 
         def expect(facts):
             twins = facts.labels_of(pixels_of(item))
+            facts.take_back_groups(pixels_of(item))
             facts.take_back(id for id, one in twins.items() if one.use == "teaches")
 
         self.change(tab, lambda task: task.remove_examples([item]), expect)
@@ -251,7 +280,7 @@ class TwoTabs(RuleBasedStateMachine):
         item = pick(self.tabs[tab].queries, index)
 
         def expect(facts):
-            for kind in ("file", "said", "folder"):
+            for kind in ("file", "said", "folder", "group"):
                 facts.pop((kind, item.id), None)
 
         self.change(tab, lambda task: task.remove_photos([item]), expect)
@@ -296,13 +325,19 @@ class TwoTabs(RuleBasedStateMachine):
 
     @action(label=CLASSES)
     def add_class(self, tab, label):
-        self.change(tab, lambda task: task.add_classes([label]), lambda facts: facts.setdefault(("class", label), ""))
+        def expect(facts):
+            facts.setdefault(("class", label), "")
+            facts.pop(("checked", label), None)
+
+        self.change(tab, lambda task: task.add_classes([label]), expect)
 
     @action(label=CLASSES, text=st.sampled_from(["", "red", "blue"]))
     def describe(self, tab, label, text):
         def expect(facts):
             facts.need("class", label)
             facts["class", label] = text
+            if text:
+                facts.pop(("checked", label), None)
 
         self.change(tab, lambda task: task.describe(label, text), expect)
 
@@ -312,7 +347,12 @@ class TwoTabs(RuleBasedStateMachine):
             if old == new or (("class", old) not in facts and ("class", new) in facts):
                 return
             text = facts.need("class", old)
+            was_taught = ("class", new) in facts and ("checked", new) not in facts
+            facts.pop(("checked", new), None)
+            if facts.pop(("checked", old), False) and not was_taught:
+                facts["checked", new] = True
             del facts["class", old]
+            facts |= {("group", id): (new,) for id, label in facts.all("group").items() if label == (old,)}
             facts["class", new] = facts.get(("class", new)) or text
             facts |= {
                 ("said", id): one._replace(label=new) for id, one in facts.all("said").items() if one.label == old
@@ -324,7 +364,10 @@ class TwoTabs(RuleBasedStateMachine):
     @action(label=CLASSES)
     def remove_class(self, tab, label):
         def expect(facts):
-            facts.pop(("class", label), None)
+            for key in [("class", label), ("checked", label)]:
+                facts.pop(key, None)
+            for id in [id for id, own in facts.all("group").items() if own == (label,)]:
+                del facts["group", id]
             facts.take_back(id for id, one in facts.all("said").items() if one.label == label)
 
         self.change(tab, lambda task: task.remove_class(label), expect)
@@ -402,7 +445,8 @@ class TwoTabs(RuleBasedStateMachine):
         assert to_record(again) == to_record(task) and facts_of(again) == self.facts
 
         outcomes = task_outcomes(task, [None] * len(task.queries))
-        expected = sorted((item.photo.digest, repr(item.label) if item.said else "") for item in task.queries)
+        words = [(item.photo.digest, item.said or item.said_of_group) for item in task.queries]
+        expected = sorted((digest, repr(word.label) if word else "") for digest, word in words)
         if outcomes:
             assert read_back([("sorted.zip", sorted_zip(outcomes, []))]) == expected
             table = csv_bytes(COLUMNS, (csv_row(outcome_record(one, [])) for one in outcomes))
@@ -417,8 +461,10 @@ class TwoTabs(RuleBasedStateMachine):
         teaching = {
             (self.facts.pixels(one), one.label) for one in self.facts.all("said").values() if one.use == "teaches"
         }
+        by_group = {(self.facts.pixels(self.facts.said(id)), label) for id, (label,) in self.facts.all("group").items()}
         found = [(pixels_of(item), item.label) for item in (*task.examples, *task.strangers)]
-        assert len(found) == len(teaching) and set(found) == teaching
+        assert teaching <= set(found) <= teaching | by_group
+        assert len(found) == len(dict(found)) and dict(found).keys() == dict(teaching | by_group).keys()
         for item in task.queries:
             said = self.facts.said(item.id)
             labels = {one.label for one in self.facts.labels_of(self.facts.pixels(said)).values()}

@@ -60,7 +60,9 @@ def annotate(slots: Slots) -> None:
     )
     for label, slot in slots.items():
         with slot.container(gap=None):
-            if label not in usable:
+            if label not in task.taught_classes():
+                st.caption(":orange[Only in the spot check: label a photo, or type its name, to use it]")
+            elif label not in usable:
                 st.caption(":orange[Left out: add an example]")
             elif label in named and task.examples_of(label):
                 st.caption(":green[Its name counts too]")
@@ -170,7 +172,7 @@ def _edit_class(label: str) -> None:
 def _loss_with(label: str) -> str:
     """What goes with a class when it is removed."""
     task = state.task()
-    in_pile = [task.in_pile(item) for item in task.annotated if item.label == label]
+    in_pile = [task.in_pile(item) for item in (*task.annotated, *task.named_in_groups) if item.label == label]
     losses = []
     if added := in_pile.count(False):
         losses.append(f"the {count(added, 'example')} that you added")

@@ -33,14 +33,14 @@ def show(photo_id: str) -> None:
 
 def _body(item: Item, outcome: Outcome, model: "Model | None") -> None:
     answer, version = outcome.answer if isinstance(outcome.answer, Answer) else None, state.version()
-    is_one_class = model is not None and len(model.classes_) == 1
+    has_score = model is not None and model.good_ is not None and model.gives_verdicts_
     left, right = st.columns([5, 4], gap="medium")
     with left:
         picture = pictures.large(item.photo)
-        if model and is_one_class and st.toggle("Show where it differs from the examples", True):
-            from fewshot.explain.heatmaps import difference_overlay
+        if answer and answer.fault_map is not None and st.toggle("Show where it differs from the good examples", True):
+            from fewshot.explain.heatmaps import fault_overlay
 
-            picture = difference_overlay(model, item.photo, picture)
+            picture = fault_overlay(picture, answer.fault_map)
         st.image(
             to_bytes(picture),
             width=min(460 * picture.width // picture.height, 720) or 1,
@@ -51,8 +51,10 @@ def _body(item: Item, outcome: Outcome, model: "Model | None") -> None:
     with right:
         if outcome.by_person:
             st.markdown(f"**{plain(outcome.shown)}** :green-badge[labelled by you]")
+        elif outcome.by_group:
+            st.markdown(f"**{plain(outcome.shown)}** :gray-badge[named with its group]")
         elif answer:
-            st.markdown(why.verdict(answer) + f" :gray-badge[score {answer.score:.1f}]" * is_one_class)
+            st.markdown(why.verdict(answer) + (f" :gray-badge[score {answer.score:.1f}]" if has_score else ""))
         if _choose(item, outcome, answer):
             sections.hold_still(version)
             st.rerun()
@@ -84,7 +86,7 @@ def _choose(item: Item, outcome: Outcome, answer: Answer | None) -> bool:
         if st.button(NONE_OF_THESE, key=f"refuse_{item.id}"):
             teaching.teach([item], None)
             return True
-        if is_own_label and st.button("Leave it to the model", key=f"release_{item.id}"):
+        if (is_own_label or item.said_of_group) and st.button("Leave it to the model", key=f"release_{item.id}"):
             state.apply(f"Left {item.photo.short_name} to the model", Task.leave_to_model, [item])
             return True
     return False

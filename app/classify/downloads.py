@@ -77,7 +77,7 @@ def _serve() -> None:
     )
     st.code("fewshot serve task.fewshot --port 8000", "sh")
     st.code("curl -F files=@photo.jpg http://localhost:8000/classify", "sh")
-    st.caption("It answers each photo on its own, and stores none. The page /docs describes it.")
+    st.caption("It gives the same answers as this page, and stores no photo. The page /docs describes it.")
 
 
 @st.dialog("Export to ONNX", width="medium")
@@ -87,8 +87,8 @@ def _onnx() -> None:
     model = fitted.classifier(one_class=True)
     st.markdown("One file with the resizing, the model and your classes inside. ONNX Runtime runs it:")
     st.code(SNIPPET)
-    if model.refine:
-        st.caption("The file answers for one photo at a time, so photos don't learn from each other there.")
+    if model.good_ is not None:
+        st.caption("It also has the outputs `score` and, with a DINOv2 encoder, `fault_map`.")
     try:
         with st.spinner("Exporting, which takes up to a minute…", show_time=True):
             data = to_onnx(model)

@@ -29,11 +29,12 @@ _AT_ONCE = 300  # photos that are classified again without a wait that anyone wo
 _EVERY, _BY_CLASS, _BY_LIKENESS = "All photos", "By class", "By likeness"
 _FILTERS: dict[str, Callable[[Outcome], bool]] = {
     _EVERY: lambda _: True,
-    "Doubtful": lambda one: sections.is_doubtful(one),
-    "Sure": lambda one: not (one.by_person or sections.is_doubtful(one)) and one.label is not None,
+    "Doubtful": lambda one: one.is_doubtful,
+    "Sure": lambda one: not (one.by_person or one.is_doubtful) and one.label is not None,
     NONE_OF_THESE: lambda one: one.shown == NONE_OF_THESE,
     "Labelled by you": lambda one: one.by_person,
-    "Labelled by the model": lambda one: not one.by_person,
+    "Named with a group": lambda one: one.by_group,
+    "Labelled by the model": lambda one: not one.is_labelled,
 }
 
 
@@ -75,11 +76,13 @@ def _summary(model: object, outcomes: list[Outcome]) -> None:
     task, parts = state.task(), [count(len(outcomes), "photo")]
     if mine := sum(one.by_person for one in outcomes):
         parts.append(f"{mine:,} labelled by you")
+    if by_group := sum(one.by_group for one in outcomes):
+        parts.append(f"{by_group:,} named with their group")
     if model:
-        if doubtful := sum(map(sections.is_doubtful, outcomes)):
+        if doubtful := sum(one.is_doubtful for one in outcomes):
             parts.append(f"{doubtful:,} doubtful")
         pairs = [
-            (one.answer, item.label) for item, one in zip(task.queries, outcomes, strict=True) if not one.by_person
+            (one.answer, item.label) for item, one in zip(task.queries, outcomes, strict=True) if not one.is_labelled
         ]
         # Folders such as 2023 and 2024 are no classes, and say nothing of what is right.
         truths = [truth for _, truth in pairs]
@@ -141,7 +144,7 @@ class _Grid:
                 settled = self.items
                 found = sections.by_search(self.pile, self.ids, among, phrase)
             elif self.has_answers and way == _BY_CLASS:
-                settled = [item for item in self.items if item.said]
+                settled = [item for item in self.items if item.said or item.said_of_group]
                 found = sections.by_class(self.pile, self.ids, among, task.classes)
             else:
                 found = sections.by_likeness(self.pile, self.ids, list(among))
@@ -211,7 +214,11 @@ class _Grid:
             badge, tone, share = f"✓ {badge}", "person", "labelled by you"
         elif isinstance(answer, Answer) and item.label in state.task().classes and item.label != outcome.label:
             badge, tone = f"really {item.label}", "wrong"
-        elif sections.is_doubtful(outcome):
+        elif outcome.by_group and isinstance(answer, Answer) and answer.shown != outcome.shown:
+            badge, tone, share = f"{answer.shown}?", "doubtful", f"by its group, but the model says {answer.shown}"
+        elif outcome.by_group and not outcome.is_doubtful:
+            badge, tone, share = badge or "group", "group", "by its group"
+        elif outcome.is_doubtful:
             badge, tone = f"{share} {badge}", "doubtful"
         return {
             "id": id,
@@ -244,7 +251,8 @@ class _Grid:
         elif kind == "open":
             st.session_state["opened"] = action["ids"][0]
         elif kind == "confirm" and self.has_answers:
-            shown = ((id, self.outcomes[self.places[id]].label) for id in action["ids"] if id in self.places)
+            outcomes = ((id, self.outcomes[self.places[id]]) for id in action["ids"] if id in self.places)
+            shown = ((id, outcome.label) for id, outcome in outcomes if outcome.shown != UNSORTED or outcome.label)
             teaching.confirm([(item, label) for id, label in shown for item in self._items([id])])
         elif kind == "remove":
             state.apply(f"Removed {count(len(items), 'photo')}", Task.remove_photos, items)

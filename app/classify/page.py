@@ -2,7 +2,7 @@ import time
 
 import streamlit as st
 
-from classify import camera, classes, downloads, gallery, question, review
+from classify import camera, classes, downloads, gallery, inspection, question, review
 from common import adding, fitted, state, text, uploads, work
 from fewshot.tasks.samples import SAMPLES
 
@@ -46,6 +46,7 @@ if is_behind:
 if view == "Photos":
     with left:
         classes.annotate(slots)
+        inspection.show()
         review.show()
 if is_behind:
     fitted.outcomes(quietly=True)

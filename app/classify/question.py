@@ -40,7 +40,9 @@ def what_next() -> None:
     pile.skipped = {
         index for index, row in enumerate(rows) if task.queries[row].said or task.queries[row].id in skipped
     }
-    done = f"You have labelled {sum(bool(task.queries[row].said) for row in rows):,} of {count(len(pile), 'photo')}."
+    done = f"You have labelled {sum(bool(task.queries[row].said) for row in rows):,} of {count(len(pile), 'photo')}"
+    by_group = sum(bool(task.queries[row].said_of_group) and not task.queries[row].said for row in rows)
+    done += f", and named {by_group:,} with their group." if by_group else "."
     st.caption(f"{done} These are the photos that teach most. **Spot check** tells you when to stop.")
     if not (suggested := pile.suggest()):
         st.success("There is nothing left to ask.", icon=":material/check_circle:")

@@ -11,12 +11,11 @@ import streamlit as st
 from common import state
 from fewshot.classifier.answers import Answer
 from fewshot.classifier.outcomes import Outcome
-from fewshot.data.names import NONE_OF_THESE
+from fewshot.data.names import NONE_OF_THESE, UNSORTED
 
 if TYPE_CHECKING:
     from fewshot.pile.pile import Pile
 
-DOUBTFUL = 0.8  # confidence
 _GROUPED_FROM = 12  # photos of no class
 _FOUND = 120  # photos that a search shows
 
@@ -31,34 +30,28 @@ class Section:
     id: str = field(default_factory=lambda: secrets.token_hex(4))
 
 
-def is_doubtful(outcome: Outcome) -> bool:
-    answer = outcome.answer
-    return (
-        not outcome.by_person
-        and isinstance(answer, Answer)
-        and answer.calibrated
-        and answer.known
-        and answer.confidence < DOUBTFUL
-    )
-
-
 def by_class(
     pile: "Pile", ids: Sequence[str], outcomes: Mapping[int, Outcome], classes: Sequence[str]
 ) -> list[Section]:
     """Surest first. Many photos of no class are put in groups, since a class that has no name yet may be among them."""
 
     def sureness(index: int) -> tuple[float, ...]:
-        answer = outcomes[index].answer
-        return outcomes[index].by_person, *((answer.confidence, answer.score) if isinstance(answer, Answer) else (0, 0))
+        outcome, answer = outcomes[index], outcomes[index].answer
+        if not isinstance(answer, Answer):
+            return outcome.by_person, False, 0, 0
+        return outcome.by_person, answer.shown == outcome.shown, answer.confidence, answer.score
 
     members = defaultdict(list)
     for index in sorted(outcomes, key=sureness, reverse=True):
         members[outcomes[index].label].append(index)
     found = [Section(label, [ids[index] for index in members[label]], label) for label in classes if label in members]
-    refused = [index for index in members[None] if not outcomes[index].by_person]
+    if undecided := [index for index in members[None] if outcomes[index].shown == UNSORTED]:
+        found.append(Section(UNSORTED, [ids[index] for index in undecided], UNSORTED))
+        members[None] = [index for index in members[None] if outcomes[index].shown != UNSORTED]
+    refused = [index for index in members[None] if not outcomes[index].is_labelled]
     if len(refused) >= _GROUPED_FROM and len(classes) > 1:
         found += by_likeness(pile, ids, refused, f"{NONE_OF_THESE}: group", NONE_OF_THESE)
-        members[None] = [index for index in members[None] if outcomes[index].by_person]
+        members[None] = [index for index in members[None] if outcomes[index].is_labelled]
     return found + [Section(NONE_OF_THESE, [ids[index] for index in members[None]], NONE_OF_THESE)] * bool(
         members[None]
     )

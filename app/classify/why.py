@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from classify import sections
 from common import charts, fitted, scenes, state
 from common.text import chart_text, percent, plain
 from fewshot.classifier.answers import Answer
+from fewshot.classifier.outcomes import DOUBTFUL
 from fewshot.data.names import NONE_OF_THESE
 from fewshot.matching.names import DEFAULT_METRIC, METRICS, SET_METRICS
 from fewshot.tasks.annotations import Item
@@ -52,9 +52,11 @@ def _heatmap(model: "Model", item: Item, label: str) -> None:
 
 
 def verdict(answer: Answer) -> str:
+    if answer.known is None:
+        return f"**{plain(answer.shown)}** :gray-badge[too few examples to tell]"
     if not answer.known:
         return f"**{NONE_OF_THESE}** :gray-badge[closest: {plain(answer.label)}]"
-    colour = "green" if answer.confidence >= sections.DOUBTFUL else "orange"
+    colour = "green" if answer.confidence >= DOUBTFUL else "orange"
     return f"**{plain(answer.label)}**" + f" :{colour}-badge[{plain(percent(answer.confidence))}]" * answer.calibrated
 
 
@@ -67,7 +69,7 @@ def show(item: Item, answer: Answer) -> None:
         label = st.selectbox("Mapper matches with the class", classes, first)
         _heatmap(model if model.metric in SET_METRICS else fitted.classifier(DEFAULT_METRIC), item, label)
     with left, st.container(key="verdicts"):
-        st.markdown("**Every metric's verdict**", help="Each judges this photo on its own, without the other photos.")
+        st.markdown("**Every metric's verdict**", help="Only the task's own metric has learnt from the other photos.")
         table = st.empty()
         _verdicts(table, item, SET_METRICS)
         slow = len(task.examples) > (8 if scenes.settings().real_crops else 12) and model.metric in SET_METRICS

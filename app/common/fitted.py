@@ -8,6 +8,7 @@ from common import encoders, state, work
 from fewshot.classifier.answers import Answer
 from fewshot.classifier.outcomes import Outcome, task_outcomes
 from fewshot.errors import InputError
+from fewshot.matching.names import DEFAULT_METRIC
 from fewshot.progress import counted
 
 if TYPE_CHECKING:
@@ -33,20 +34,22 @@ def classifier(metric: str | None = None, one_class: bool = False) -> "Model":
         st.page_link("classify/page.py", label="Add them on the Classify page", icon=":material/arrow_forward:")
         st.stop()
     encoder, metric = encoders.current(), metric or task.settings.metric
+    with_pile = task.settings.refine and metric == task.settings.metric  # other metrics are for a look at one photo
 
     def fit() -> "Model":
         from fewshot.classifier.model import Model
 
-        with work.progress_bar("Reading the examples") as progress:
-            return Model.from_task(task, encoder, progress, metric=metric)
+        with work.progress_bar("Learning") as progress:
+            return Model.from_task(task, encoder, progress, with_pile=with_pile, metric=metric)
 
-    return work.remember(f"classifier_{metric}", (encoder, _lesson()), fit)
+    return work.remember(f"classifier_{metric}", (encoder, _lesson(), with_pile and _query_keys()), fit)
 
 
 def _lesson() -> object:
     task = state.task()
     examples = [
-        (item.photo.key, item.photo.box, item.photo.name, item.label) for item in (*task.examples, *task.strangers)
+        (item.photo.key, item.photo.box, item.photo.name, item.label, item.teaches, task.in_pile(item))
+        for item in (*task.examples, *task.strangers)
     ]
     return task.settings, examples, task.described()
 
@@ -96,11 +99,12 @@ def pile() -> "tuple[Pile, list[int]]":
     task, encoder = state.task(), encoders.current()
 
     def make() -> "tuple[Pile, list[int]]":
+        from fewshot.encoders.method import Method
         from fewshot.pile.pile import Pile
 
         photos = [item.photo for item in task.queries]
         with work.progress_bar("Looking at the photos") as progress:
-            results = enumerate(counted(encoder.stream(photos), len(photos), progress))
+            results = enumerate(counted(Method(encoder, DEFAULT_METRIC).summary_stream(photos), len(photos), progress))
             rows = [row for row, result in results if not isinstance(result, InputError)]
         return Pile([photos[row] for row in rows], encoder), rows
 

@@ -95,7 +95,7 @@ _NAMES = "A name or description, in any language, counts as far as the examples 
 
 _ENCODER = "The network that describes a photo. It gives ten views of it, one from each of its *mappers*."
 _METRIC = "How a photo's views are compared with those of a class."
-_REFINE = "The photos to classify help each other where they can. An answer may then depend on the other photos."
+_REFINE = "The photos to classify show the model what each class looks like among them. Downloads keep what it learns."
 _KEEP = "To the right, more strangers are caught, and more photos that do belong to a class are refused."
 _KEEP_LEVELS = {1.0: "Never", 0.99: "Rarely", 0.975: "Seldom", DEFAULT_KEEP: "Balanced", 0.85: "Often", 0.7: "Strictly"}
 

@@ -74,7 +74,7 @@ def adopt(new: Task, with_any_pile: bool = False) -> None:
     for number in itertools.count():
         stored = task_store.create(new, content_digest(f"{salt} {number} {record}".encode())[: task_store.ID_LENGTH])
         if with_any_pile:
-            stored.remove_photos([item for item in stored.queries if not item.said])
+            stored.remove_photos([item for item in stored.queries if not (item.said or item.said_of_group)])
         if to_record(stored) == record:
             text.dismiss_notes()
             _switch(str(stored.id))

@@ -23,9 +23,9 @@ def teach(items: Sequence[Item], label: str | None, is_new: bool = False) -> Non
 
 
 def name_group(items: Sequence[Item], label: str | None, is_new: bool) -> None:
-    """Photos that a person has labelled already keep their labels. A group with no other photos is named anew."""
-    if unlabelled := [item for item in items if not item.said]:
-        teach(unlabelled, label, is_new)
+    """Photos that a person has labelled one by one keep their labels, unless the group has no others."""
+    if unseen := [item for item in items if not item.said]:
+        state.apply(f"{which(unseen)}: {label or NONE_OF_THESE.lower()}", Task.name_group, unseen, label, is_new)
         return
     ((old_name, size),) = Counter(item.label for item in items).most_common(1)
     if 2 * size > len(items):

@@ -64,7 +64,10 @@ def show(head: "DeltaGenerator") -> None:
         model,
         kind,
         most,
-        [(item.id, item.photo.key, item.photo.name, item.label, item.said) for item in task.queries],
+        [
+            (item.id, item.photo.key, item.photo.name, item.label, item.said, item.said_of_group)
+            for item in task.queries
+        ],
     )
     with work.progress_bar("Reading the photos") as progress:
         found = work.remember("points", asked, lambda: points.task_points(model, task, kind != IMAGES, progress, most))

@@ -23,7 +23,7 @@ _NAMED_CHANGES = 8
 def answers_now() -> dict[str, str]:
     """The model's answer for each query that no person has labelled, by its id."""
     pairs = zip(state.task().queries, fitted.outcomes()[1], strict=True)
-    return {item.id: one.answer.shown for item, one in pairs if isinstance(one.answer, Answer) and not item.said}
+    return {item.id: one.answer.shown for item, one in pairs if isinstance(one.answer, Answer) and not one.is_labelled}
 
 
 class Chooser:

@@ -53,7 +53,7 @@ def setfeat(encoder: Encoder, task: Task, photo: Photo) -> None:
         metric = st.segmented_control(
             "Set metric", list(_SETFEAT_METRICS), default="sum-min", required=True, **work.kept("set_metric")
         )
-        plain_paper = {"metric": metric, "learning": "prototype", "use_names": False, "refine": False}
+        plain_paper = {"metric": metric, "learning": "prototype", "use_names": False, "with_pile": False, "good": ""}
         examples = [(item.photo.key, item.label) for item in task.examples]
         model = work.remember(
             "paper_model", (encoder, metric, examples), lambda: Model.from_task(task, encoder, **plain_paper)

@@ -90,16 +90,14 @@ def _verdict(item: Item, answer: Answer, given: Outcome | None, label: str, riva
     """What Classify said, and what the lead of one class over the other is made of."""
     from fewshot.explain.saliency import evidence
 
-    task, model = state.task(), fitted.classifier()
+    model = fitted.classifier()
     closest = "" if answer.known else f" (closest: {plain(answer.label)})"
     words = [f"The model's answer: **{plain(answer.shown)}**{closest}."]
-    if given and given.by_person:
+    if given and given.is_labelled:
         words.append(f"You said **{plain(given.shown)}**.")
     elif item.label is not None:
         words.append(f"Its true class: **{plain(item.label)}**.")
-    answered = zip(task.queries, fitted.answers(model), strict=True) if given else ()
-    others = [one.photo for one, result in answered if isinstance(result, Answer)]
-    asked = model, item.photo.key, label, rival, [photo.key for photo in others]
-    parts = work.remember("evidence", asked, lambda: evidence(model, item.photo, others, label, rival))
-    sources = ", ".join(f"{value:+.3f} from {source}" for source, value in parts.items())
+    asked = model, item.photo.key, label, rival
+    parts = work.remember("evidence", asked, lambda: evidence(model, item.photo, label, rival))
+    sources = ", ".join(f"{value:+.1f} from {source}" for source, value in parts.items())
     st.markdown(" ".join(words) + f"  \n{plain(label)} against {plain(rival)}: {sources}.")

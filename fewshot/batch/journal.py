@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fewshot.batch import journal_v1
+from fewshot.batch import old_journals
 from fewshot.batch.database import Database
 from fewshot.batch.listing import ListedPhoto, location_of
 from fewshot.batch.places import journal_path
@@ -19,7 +19,7 @@ from fewshot.errors import InputError
 from fewshot.storage.records import parse_record, reading
 from fewshot.storage.tables import cell
 
-KIND, VERSION = "results", 2
+KIND, VERSION = "results", 3
 
 Record = dict[str, Any]  # a row of the output, by column
 
@@ -43,7 +43,7 @@ _LACKING = """
     )
     ORDER BY id
 """
-_MIGRATIONS = {1: lambda about: about | {"is_version_1": True}}
+_MIGRATIONS = {1: lambda about: about | {"written_as": 1}, 2: lambda about: {"written_as": 2} | about}
 
 
 class _Entry(NamedTuple):
@@ -142,11 +142,16 @@ class Journal:
         name = str(self._database.path)
         with reading("journal", name):
             about = parse_record(KIND, VERSION, text, name, _MIGRATIONS)
-            made_by, is_version_1 = about["classifier"], "is_version_1" in about
-        if made_by not in (journal_v1.fingerprints(model) if is_version_1 else [fingerprint]):
+            made_by, version = about["classifier"], about.get("written_as", VERSION)
+        accepted = {
+            1: old_journals.fingerprints_1(model),
+            2: old_journals.fingerprints_2(model),
+            VERSION: [fingerprint],
+        }
+        if made_by not in accepted[version]:
             raise InputError(f"{self._out} came from another classifier, or from other settings. Choose another name.")
-        if is_version_1:
-            for record in journal_v1.take_records(self._database):
+        if version == 1:
+            for record in old_journals.take_records(self._database):
                 self._insert(record, location_of(Path(record["file"])), stamp=None, digest=None)
 
     def _namesakes(self, photo: ListedPhoto) -> list[_Entry]:

@@ -30,10 +30,11 @@ def classify_all(
     out: Path | None = None,
     resume: bool = False,
     into: Path | None = None,
+    maps: Path | None = None,
     ray: str | None = None,
     remark: Callable[[str], object] = lambda _: None,
 ) -> None:
-    """A row for each photo goes to `out` or else stdout, and a copy of it to a folder in `into`.
+    """A row for each photo goes to `out` or else stdout, a copy of it to a folder in `into`, and its map to `maps`.
 
     `skip` is told of the photos that can't be read or copied, and `remark` of all else that the user should know.
     """
@@ -44,6 +45,10 @@ def classify_all(
         if results:
             waiting = _unanswered(waiting, results.journal, folders, skip)
         answers = on_ray(model, waiting, ray) if ray else with_answers(model, waiting)
+        if maps:
+            from fewshot.batch.maps import with_maps_written  # which loads the code that explains
+
+            answers = with_maps_written(answers, maps)
         answered = _with_records(counted(answers, 0, progress), model.example_names_, folders, skip)
         if not results:
             write_csv(sys.stdout, COLUMNS, (csv_row(record) for _, record in answered))
@@ -92,4 +97,5 @@ def _with_records(
 
 
 def _sort(photo: ListedPhoto, record: Record, folders: SortedFolder) -> None:
-    folders.add(photo, record["label"] if record["known"] else None)
+    if record["known"] is not None:  # a photo with no verdict belongs in no folder
+        folders.add(photo, record["label"] if record["known"] else None)

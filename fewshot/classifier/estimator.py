@@ -18,7 +18,7 @@ class Classifier(Model, ClassifierMixin, BaseEstimator):
     _not_fitted = NotFitted
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "judge_")
+        return hasattr(self, "scorer_")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

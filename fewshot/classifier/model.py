@@ -2,6 +2,7 @@
 
 import copy
 import operator
+import random
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict, fields, replace
 from pathlib import Path
@@ -9,17 +10,18 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from fewshot.classifier import precomputed, saved
+from fewshot.classifier.answering import answers_of
 from fewshot.classifier.answers import Answer
-from fewshot.classifier.classes import ClassJudge
-from fewshot.classifier.judging import Judged, judged
-from fewshot.classifier.novelty import NoveltyJudge, PatchMethod
+from fewshot.classifier.faults import PatchMethod
+from fewshot.classifier.inspection import Inspection, inspected_rows
 from fewshot.classifier.picking import FEW_EXAMPLES, named_objects
-from fewshot.classifier.shortcut import Shortcut, has_shortcut
-from fewshot.classifier.verdicts import Judge, Verdicts
+from fewshot.classifier.scorer import Features, Scorer
+from fewshot.classifier.scoring import Scored, scored
+from fewshot.classifier.trade import FEWEST_FAULTY, Tally
+from fewshot.data.names import some
 from fewshot.encoders.checkpoint import Checkpoint
 from fewshot.encoders.encoder import Encoder
 from fewshot.encoders.loading import load_encoder
@@ -27,6 +29,7 @@ from fewshot.encoders.method import Method
 from fewshot.encoders.registry import DEFAULT_ENCODER
 from fewshot.encoders.sentences import could_be_name, sentence
 from fewshot.errors import InputError, check_choice
+from fewshot.learner.pile import MOST_PHOTOS
 from fewshot.matching.matcher import Matcher
 from fewshot.matching.names import DEFAULT_METRIC, DEFAULT_TOP_M, SET_METRICS
 from fewshot.matching.terms import Match
@@ -35,11 +38,19 @@ from fewshot.photos.sources import Box, Photo, Source, as_photos, several
 from fewshot.progress import Progress, counted
 from fewshot.storage.records import reading
 from fewshot.tasks import file as task_file
-from fewshot.tasks.examples import as_labels, check_count, check_distinct, check_labels, check_survivors
-from fewshot.tasks.settings import DEFAULT_KEEP, DEFAULT_LEARNING, TaskSettings
+from fewshot.tasks.examples import (
+    FEWEST_GOOD,
+    as_labels,
+    check_count,
+    check_distinct,
+    check_labels,
+    check_survivors,
+    good_class,
+)
+from fewshot.tasks.settings import DEFAULT_KEEP, DEFAULT_LEARNING, NO_GOOD_CLASS, TaskSettings, check_aim
 from fewshot.tasks.task import Task
 
-RUNNERS_UP = 2
+_NAME_COUNTS_FROM = 0.5  # the trust in a name from which it is said to count
 
 Skip = Callable[[InputError], object]
 
@@ -55,10 +66,13 @@ class Model:
     `keep` is the share of real members that "none of these" aims to keep, `top_m` belongs to that metric,
     and `simplex` changes the encoder's `SimplexSettings`. Labels that are text count as names unless `use_names` is
     off. `descriptions` stand in for names, and one whose label has no example adds that class. `learning` is
-    "ridge", or "prototype" for the mean of each class's examples. With `shortcut`, and without `refine`, the default
-    encoder skips its larger backbone for an image that the smaller one is sure of.
+    "ridge", or "prototype" for the mean of each class's examples.
 
-    A change to `keep`, `refine` or `shortcut` counts at once. A change to any other setting counts from the next `fit`.
+    `good` is the class that all others are faults of, or "" for none. By default it is the only class, one that is
+    called good or the like, or one with three quarters of the examples. A photo's distance from its patches then counts
+    too. `catch` is a share of the faulty photos to call faulty, or `keep_good` a share of the good ones to call good.
+
+    A change to `keep` or `refine` counts at once. A change to any other setting counts from the next `fit`.
     """
 
     _not_fitted: type[InputError] = Unavailable
@@ -75,12 +89,14 @@ class Model:
         use_names: bool = True,
         descriptions: Mapping[Any, str] | None = None,
         learning: str = DEFAULT_LEARNING,
-        shortcut: bool = True,
+        good: Any = None,
+        catch: float | None = None,
+        keep_good: float | None = None,
     ) -> None:
         self.encoder, self.metric, self.refine = encoder, metric, refine
         self.keep, self.top_m, self.simplex = keep, top_m, simplex
         self.use_names, self.descriptions, self.learning = use_names, descriptions, learning
-        self.shortcut = shortcut
+        self.good, self.catch, self.keep_good = good, catch, keep_good
 
     def fit(
         self,
@@ -89,28 +105,60 @@ class Model:
         progress: Progress | None = None,
         skip: Skip | None = None,
         strangers: Iterable[Source] = (),
+        unlabelled: Iterable[Source] = (),
+        by_group: Iterable[bool] | None = None,
     ) -> Self:
-        """`strangers` are images that belong to none of the classes.
+        """`strangers` are images that belong to none of the classes. `unlabelled` are images like those that will be
+        classified, and what they teach stays in the fitted classifier. `by_group` says for each example whether its
+        label was given to a whole group at once, which makes it count less.
 
-        A bad example or stranger raises InputError or, with `skip`, is reported to that function and left out.
-        A fit that fails leaves the classifier as it was.
+        A bad example or stranger raises InputError or, with `skip`, is reported to that function and left out. A bad
+        unlabelled image is passed over. A fit that fails leaves the classifier as it was.
         """
-        fitted = copy.copy(self)._fit(images, labels, progress, skip, strangers)
+        fitted = copy.copy(self)._fit(images, labels, progress, skip, strangers, unlabelled, by_group)
         vars(self).update(vars(fitted))
         return self
 
     @classmethod
     def from_task(
-        cls, task: Task, encoder: Encoder | str | None = None, progress: Progress | None = None, **changes: Any
+        cls,
+        task: Task,
+        encoder: Encoder | str | None = None,
+        progress: Progress | None = None,
+        *,
+        with_pile: bool | None = None,
+        **changes: Any,
     ) -> Self:
-        """Fitted to a task's examples and names, with its settings but for `changes`. It answers as the app does."""
+        """Fitted to a task's examples and names, with its settings but for `changes`. It answers as the app does.
+
+        It learns from the task's pile if the task's setting `refine` says so, or `with_pile` in its place. The keyword
+        `refine` is only about the images of later calls, and is off unless it is given.
+        """
         encoder = encoder or task.settings.encoder
         encoder = encoder if isinstance(encoder, Encoder) else load_encoder(encoder)
-        settings = {**vars(task.settings), "shortcut": False, **changes, "encoder": encoder}
+        settings = {**vars(task.settings), "refine": False, **changes, "encoder": encoder}
         if settings["use_names"] and encoder.network.reads_text:
             settings["descriptions"] = task.described()
-        examples, strangers = ([one.photo for one in items] for items in (task.examples, task.strangers))
-        return cls(**settings).fit(examples, [one.label for one in task.examples], progress, strangers=strangers)
+        labels = [one.label for one in task.examples]
+        classes = {*labels, *(settings.get("descriptions") or ())}
+        if settings["good"] is None:  # photos of the pile don't count: which ones get labelled first says nothing
+            found = good_class(classes, [one.label for one in task.given_examples()])
+            settings["good"] = NO_GOOD_CLASS if found is None else found
+        if settings["good"] not in classes:
+            settings["good"] = changes.get("good") or NO_GOOD_CLASS
+        if {"catch", "keep_good"} & changes.keys():  # either takes the place of the task's own aim
+            settings |= {name: changes.get(name) for name in ("catch", "keep_good")}
+        elif not _can_aim(task, settings["good"]):
+            settings |= {"catch": None, "keep_good": None}
+        learns_from_pile = task.settings.refine if with_pile is None else with_pile
+        return cls(**settings).fit(
+            [one.photo for one in task.examples],
+            labels,
+            progress,
+            strangers=[one.photo for one in task.strangers],
+            unlabelled=[one.photo for one in task.queries] if learns_from_pile else [],
+            by_group=[not one.teaches for one in task.examples],
+        )
 
     def predict(self, images: Iterable[Source]) -> np.ndarray:
         """The closest class of each image. `is_known` says whether it is close enough."""
@@ -119,11 +167,11 @@ class Model:
 
     def predict_proba(self, images: Iterable[Source]) -> np.ndarray:
         """[images, classes], in the order of `classes_`, given that each image is of one of them."""
-        return self._verdicts(images).logits.double().softmax(-1).numpy()
+        return self._column(images, "logits").double().softmax(-1).numpy()
 
     def logits(self, images: Iterable[Source]) -> np.ndarray:
         """[images, classes]: their softmax is `predict_proba`."""
-        return self._verdicts(images).logits.numpy()
+        return self._column(images, "logits").numpy()
 
     def decision_function(self, images: Iterable[Source]) -> np.ndarray:
         """The logits or, with two classes, the second's lead over the first, as scikit-learn's scorers expect."""
@@ -131,13 +179,12 @@ class Model:
         return logits[:, 1] - logits[:, 0] if logits.shape[1] == 2 else logits
 
     def score_samples(self, images: Iterable[Source]) -> np.ndarray:
-        """Higher is more like a member of some class. One class is enough."""
-        return self._verdicts(images).standing.numpy()
+        """Higher is more like a member of some class or, if there is a good class, of that one."""
+        return self._column(images, "score").numpy()
 
     def is_known(self, images: Iterable[Source]) -> np.ndarray:
-        """False for each image that belongs to none of the classes."""
-        verdicts = self._verdicts(images)
-        return self.judge_.known(verdicts, self.keep).numpy()
+        """False for each image that belongs to none of the classes, and for all where `gives_verdicts_` is False."""
+        return self._column(images, "known").numpy()
 
     def score(self, images: Iterable[Source], labels: Iterable[Any], sample_weight: Any = None) -> float:
         """The share of images whose closest class is their label."""
@@ -153,9 +200,8 @@ class Model:
 
     def answers(self, images: Iterable[Source], progress: Progress | None = None) -> Iterator[Answer | InputError]:
         """For each image in turn, its answer or what is wrong with it. Without `refine`, as the images come."""
-        for names, vectors, verdicts in self._judged(images, progress):
-            rows = self._answer_fields(vectors, verdicts)
-            yield from (name if isinstance(name, InputError) else Answer(name, *next(rows)) for name in names)
+        for chunk in self._scored(images, progress):
+            yield from answers_of(chunk, self.classes_, self.has_fault_maps_)
 
     def ranked(self, image: Source) -> list[Any]:
         """All classes, the closest first."""
@@ -163,14 +209,14 @@ class Model:
 
     def match(self, image: Source, label: Any) -> Match:
         """How the image's mappers match those of a class's prototype, under a set metric."""
-        judge, target = self.class_judge_, self.index_of(label)
+        prototypes, target = self.class_scorer_.prototypes, self.index_of(label)
         metric, top_m = self._settings.metric, self._settings.top_m
         if metric not in SET_METRICS:
             raise InputError(f"Only {', '.join(SET_METRICS)} have a term for each mapper, and {metric!r} has not.")
-        if not judge.filled[target]:
+        if not prototypes.filled[target]:
             raise InputError(f"The class {label!r} has only a name, and no example to match.")
         features = self.method_.describe([image])[0]
-        return Match.find(judge.matcher, features, int(judge.places[target]), metric, top_m)
+        return Match.find(prototypes.matcher, features, int(prototypes.places[target]), metric, top_m)
 
     def index_of(self, label: Any) -> int:
         if label not in (classes := self.classes_.tolist()):
@@ -178,56 +224,66 @@ class Model:
         return classes.index(label)
 
     def name_vector(self, label: Any) -> Tensor:
-        if (names := self.class_judge_.names) is None:
+        if (names := self.class_scorer_.learner.lesson.names) is None:
             raise InputError("This classifier doesn't use names.")
         return names[self.index_of(label)]
 
     @property
     def names_used_(self) -> list[Any]:
         """The classes whose name or description counts."""
-        naming = self.judge_.naming if isinstance(self.judge_, ClassJudge) else None
-        return self.classes_[naming.in_use.numpy()].tolist() if naming else []
+        learner = self.scorer_.learner
+        return self.classes_[(learner.names.trust(learner.terms) > _NAME_COUNTS_FROM).numpy()].tolist()
 
     @property
-    def class_judge_(self) -> ClassJudge:
+    def class_scorer_(self) -> Scorer:
         self._check_fitted()
-        if not isinstance(self.judge_, ClassJudge):
+        if len(self.classes_) == 1 and len(self.targets_):
             raise Unavailable("This needs at least two classes.")
-        return self.judge_
+        return self.scorer_
 
     @property
     def matcher_(self) -> Matcher:
-        return self.class_judge_.matcher
+        return self.class_scorer_.prototypes.matcher
 
-    def takes_shortcut(self) -> bool:
-        """Whether the shortcut is switched on and applies to this encoder, these settings and these examples."""
+    def trade(self, *, catch: float | None = None, keep_good: float | None = None) -> Tally:
+        """How many of the faulty examples are caught and of the good ones kept, each judged by the others.
+
+        That is at the threshold that `catch` or `keep_good` gives, or with neither at the usual one.
+        """
         self._check_fitted()
-        return self._shortcut() is not None
+        check_aim(catch, keep_good)
+        if (inspection := self.scorer_.inspection) is None or not self.gives_verdicts_:
+            raise InputError(f"This needs a good class with at least {FEWEST_GOOD} examples.")
+        if catch is not None:
+            return inspection.trade.at(inspection.trade.catching(catch))
+        if keep_good is not None:
+            return inspection.trade.at(inspection.trade.keeping(keep_good))
+        return inspection.trade.at(inspection.usual_threshold(self.keep))
 
     def snapshot(self) -> saved.Saved:
         """The encoder's weights, the settings that the answers follow now, and what was learnt."""
         self._check_fitted()
         settings = asdict(replace(self._settings, keep=_plain(self.keep), refine=_plain(self.refine)))
         del settings["encoder"]
-        settings |= {"descriptions": list(self._descriptions.items()), "shortcut": bool(self.shortcut)}
+        settings |= {"descriptions": list(self._descriptions.items())}
         return saved.Saved(self.encoder_.checkpoint if self.encoder_ else None, settings, self._learnt)
 
     def fingerprint(self) -> str:
         """Equal for classifiers with the same encoder, settings and examples, on any machine and after `load`."""
-        return self.snapshot().fingerprint(self.takes_shortcut())
+        return self.snapshot().fingerprint()
 
     def save(self, path: str | Path) -> None:
-        """One file with the examples' and names' features, the settings and the encoder's weights, but no photos."""
+        """One file with the features of the examples, names and pile, the settings and the weights, but no photos."""
         saved.write(path, self.snapshot())
 
     @classmethod
-    def load(cls, path: str | Path, **changes: Any) -> Self:
+    def load(cls, path: str | Path, progress: Progress | None = None, **changes: Any) -> Self:
         """Open a file from `save`, or a task that was downloaded from the app. Keywords change its settings."""
         if task_file.is_task_file(path):
             task, weights = task_file.read(path)
             if weights and "encoder" not in changes:
                 changes["encoder"] = Encoder(Checkpoint.from_bytes(weights, str(path)))
-            return cls.from_task(task, **changes)
+            return cls.from_task(task, progress=progress, **changes)
         stored = saved.read(path)
         encoder = Encoder(stored.checkpoint) if stored.checkpoint else precomputed.NAME
         with reading("classifier", str(path)):
@@ -244,31 +300,50 @@ class Model:
         progress: Progress | None,
         skip: Skip | None,
         strangers: Iterable[Source],
+        unlabelled: Iterable[Source],
+        by_group: Iterable[bool] | None,
     ) -> Self:
         is_own = self.encoder == precomputed.NAME
         inputs, given = list(precomputed.rows_of(images)) if is_own else as_photos(images), as_labels(labels)
+        grouped = [False] * len(given) if by_group is None else list(map(bool, by_group))
         self._freeze_settings()
         classes = check_labels(len(inputs), given, self._descriptions)
+        if len(grouped) != len(given):
+            raise InputError(f"There are {len(given)} labels, but by_group has {len(grouped)} values.")
         self._choose_method(self.encoder, len(classes) == 1 and bool(inputs), inputs)
 
         features, names = self._encode(inputs, progress, skip)
         inputs, given = [inputs[index] for index in names], [given[index] for index in names]
-        check_survivors(classes, check_labels(len(inputs), given, self._descriptions))
+        grouped = [grouped[index] for index in names]
+        wanted, classes = classes, check_labels(len(inputs), given, self._descriptions)
+        check_survivors(wanted, classes)
         if not is_own:
             check_distinct(inputs, given)
 
         others = self.method_.inputs(strangers)
         other_features, other_names = self._encode(others, None, skip)
-        others = [others[index] for index in other_names]
+        photos = [*inputs, *(others[index] for index in other_names)]
 
-        keys = None if is_own else [photo.key for photo in (*inputs, *others)]
-        self._learn(saved.Learnt(features, given, list(names.values()), other_features, photo_keys=keys))
-        return self._pick_objects(inputs)
+        learnt = saved.Learnt(
+            features,
+            given,
+            list(names.values()),
+            other_features,
+            photo_keys=None if is_own else [photo.key for photo in photos],
+            by_group=torch.tensor(grouped) if any(grouped) else None,
+            good=self._good_class(classes, given),
+        )
+        if len(classes) > 1:
+            learnt = self._with_pile(learnt, self.method_.inputs(unlabelled), progress)
+        if patches := self._patch_method(learnt):
+            learnt = learnt._replace(patches=patches.describe([photos[row] for row in _inspected(learnt)[0]]).half())
+        return self._learn(learnt)._pick_objects(inputs)
 
     def _encode(self, inputs: list[Any], progress: Progress | None, skip: Skip | None) -> tuple[Tensor, dict[int, str]]:
         """The features of the inputs that can be read, and the name of each by its index in `inputs`."""
         features, names = torch.empty(len(inputs), *self.method_.shape), dict[int, str]()
-        for index, (name, result) in enumerate(counted(self.method_.named_stream(inputs), len(inputs), progress)):
+        results = zip(self.method_.named(inputs), self.method_.stream(inputs), strict=True)
+        for index, ((name, _), result) in enumerate(counted(results, len(inputs), progress)):
             if isinstance(result, Tensor):
                 features[len(names)] = result
                 names[index] = name
@@ -277,6 +352,24 @@ class Model:
             else:
                 raise result
         return features[: len(names)], names
+
+    def _with_pile(self, learnt: saved.Learnt, inputs: list[Any], progress: Progress | None) -> saved.Learnt:
+        """With the summaries of the unlabelled inputs that can be read or, if they are many, of a fixed sample."""
+        sample = [inputs[index] for index in random.Random(0).sample(range(len(inputs)), min(len(inputs), MOST_PHOTOS))]
+        results = zip(sample, counted(self.method_.summary_stream(sample), len(sample), progress), strict=True)
+        if not (sound := [(one, row) for one, row in results if isinstance(row, Tensor)]):
+            return learnt
+        keys = sorted({photo.key for photo, _ in sound}) if self.encoder_ else None
+        return learnt._replace(pile=torch.stack([row for _, row in sound]), pile_keys=keys)
+
+    def _good_class(self, classes: set[Any], labels: list[Any]) -> Any:
+        """Among several classes, it counts only once it has examples enough to show how good photos vary."""
+        good = self._settings.good
+        if good is None or len(classes) == 1:
+            return good_class(classes, labels)
+        if good != NO_GOOD_CLASS and good not in classes:
+            raise InputError(f"The good class, “{good}”, is not one of the classes: {some(sorted(map(str, classes)))}.")
+        return good if labels.count(good) >= FEWEST_GOOD else None
 
     def _freeze_settings(self) -> None:
         """Copy the constructor's arguments for the fitted model to use. Raises InputError for a bad value."""
@@ -305,15 +398,48 @@ class Model:
         self.examples_, self.example_names_ = learnt.examples, learnt.example_names
         self.picked_boxes_: list[Box | None] = [None] * len(learnt.examples)
         check_choice("shape of features", tuple(learnt.examples.shape[1:]), [self.method_.shape])
-        if len(self.classes_) == 1 and learnt.labels:
-            self.judge_: Judge = NoveltyJudge(learnt.examples, learnt.strangers)
-        else:
+        inspection = self._inspection(learnt)
+        self._patches = self._patch_method(learnt) if inspection else None
+        if len(self.classes_) > 1 or not inspection:
             learnt = learnt._replace(names=self._name_vectors(learnt))
-            sizes = learnt.examples, self.targets_, len(self.classes_)
-            self.judge_ = ClassJudge(self.method_, *sizes, self._settings.learning, learnt.names, learnt.strangers)
-        self._learnt, self.calibrated_ = learnt, self.judge_.is_calibrated
-        self._shortcuts: dict[float, Shortcut | None] = {}
+        self.scorer_ = Scorer(
+            self.method_,
+            learnt.examples,
+            self.targets_,
+            len(self.classes_),
+            self._settings.learning,
+            learnt.names,
+            by_group=learnt.by_group,
+            pile=learnt.pile,
+            strangers=learnt.strangers,
+            inspection=inspection,
+        )
+        self._learnt, self.good_ = learnt, learnt.good if inspection else None
+        self.calibrated_, self.gives_verdicts_ = self.scorer_.is_calibrated, self.scorer_.gives_verdicts
+        self.has_fault_maps_ = bool(inspection and (self._patches or isinstance(self.method_, PatchMethod)))
         return self
+
+    def _inspection(self, learnt: saved.Learnt) -> Inspection | None:
+        settings = self._settings
+        if learnt.good is None:
+            if settings.catch is not None or settings.keep_good is not None:
+                raise InputError(
+                    "To catch a share of the faults or keep a share of the good, "
+                    f"say which class is good, and give it at least {FEWEST_GOOD} examples."
+                )
+            return None
+        rows, is_good = _inspected(learnt)
+        places = torch.cat([learnt.examples, learnt.strangers])[rows] if learnt.patches is None else learnt.patches
+        good = self.classes_.tolist().index(learnt.good)
+        inspection = Inspection(places.float(), rows, is_good, good, settings.catch, settings.keep_good)
+        return inspection if inspection.distance.gives_verdicts or len(self.classes_) == 1 else None
+
+    def _patch_method(self, learnt: saved.Learnt) -> PatchMethod | None:
+        """What reads a photo's patches, if the inspection needs them beside the classes' features."""
+        if learnt.good is None or isinstance(self.method_, PatchMethod):
+            return None
+        reads_patches = self.encoder_ and self.encoder_.network.reads_patches
+        return PatchMethod(self.method_.encoder, DEFAULT_METRIC) if reads_patches else None
 
     def _name_vectors(self, learnt: saved.Learnt) -> Tensor | None:
         classes, described = self.classes_.tolist(), self._descriptions
@@ -329,12 +455,13 @@ class Model:
         return self.method_.encoder.read_text([sentence(label, described.get(label)) for label in classes])
 
     def _pick_objects(self, photos: list[Photo]) -> Self:
-        judge, metric = self.judge_, self._settings.metric
-        if not (isinstance(judge, ClassJudge) and judge.naming and judge.names is not None and metric in SET_METRICS):
+        lesson = self.scorer_.learner.lesson
+        if lesson.names is None or self._settings.metric not in SET_METRICS:
             return self
+        may_pick = torch.from_numpy(np.isin(self.classes_, self.names_used_)) & (lesson.shots <= FEW_EXAMPLES)
         is_open = torch.tensor([photo.box is None for photo in photos], dtype=torch.bool)
-        rows = ((judge.naming.in_use & (judge.shots <= FEW_EXAMPLES))[self.targets_] & is_open).nonzero()[:, 0].tolist()
-        chosen = [photos[row] for row in rows], self.examples_[rows], judge.names[self.targets_[rows]]
+        rows = (may_pick[self.targets_] & is_open).nonzero()[:, 0].tolist()
+        chosen = [photos[row] for row in rows], self.examples_[rows], lesson.names[self.targets_[rows]]
         if picks := list(named_objects(self.method_.encoder, *chosen)):
             for index, _, features in picks:
                 self.examples_[rows[index]] = features
@@ -343,59 +470,43 @@ class Model:
                 self.picked_boxes_[rows[index]] = box
         return self
 
-    def _shortcut(self) -> Shortcut | None:
-        """Made on first use, and again if `keep` is changed."""
-        if not self.shortcut or self.refine or not isinstance(judge := self.judge_, ClassJudge):
-            return None
-        if self.keep not in self._shortcuts:
-            made = Shortcut(judge, self._learnt.strangers, self.keep) if has_shortcut(judge) else None
-            self._shortcuts[self.keep] = made
-        return self._shortcuts[self.keep]
-
-    def _judged(self, images: Iterable[Source], progress: Progress | None = None) -> Iterator[Judged]:
+    def _scored(self, images: Iterable[Source], progress: Progress | None = None) -> Iterator[Scored]:
         self._check_fitted()
         sources = images if self.encoder_ is None else several(images)
-        return judged(self.method_, self.judge_, sources, progress, self.refine, self._shortcut())
+        refine = self.refine and len(self.classes_) > 1
+        return scored(self.scorer_, self._patches, sources, progress, refine, self.keep)
 
-    def _verdicts(self, images: Iterable[Source]) -> Verdicts:
+    def _column(self, images: Iterable[Source], name: str) -> Tensor:
+        """One field of `Scores`, for all the images. A bad one raises InputError."""
         parts = []
-        for names, _, verdicts in self._judged(images):
-            if fault := next((name for name in names if isinstance(name, InputError)), None):
+        for chunk in self._scored(images):
+            if fault := next((one for one in chunk.names if isinstance(one, InputError)), None):
                 raise fault
-            parts.append(verdicts)
-        parts = parts or [self.judge_.verdicts(self.judge_.read(self.examples_[:0]))]
-        return Verdicts(*map(torch.cat, zip(*parts, strict=True)))
-
-    def _answer_fields(self, vectors: Tensor, verdicts: Verdicts) -> Iterator[tuple[Any, ...]]:
-        """For each query, its Answer's fields after the name."""
-        known = self.judge_.known(verdicts, self.keep)
-        for rows in torch.arange(len(known)).split(512):
-            ranked, order = verdicts.logits[rows].double().softmax(-1).sort(descending=True, stable=True)
-            top = slice(1 + RUNNERS_UP)
-            alike = (vectors[rows] @ self.judge_.examples.T).where(self.targets_ == order[:, :1], -3)
-            closest = F.pad(alike, (1, 0), value=-2).argmax(1) - 1
-            columns = (
-                self.classes_[order[:, top].numpy()],
-                ranked[:, top],
-                known[rows],
-                closest,
-                verdicts.standing[rows],
-            )
-            for labels, shares, is_known, example, score in zip(*(one.tolist() for one in columns), strict=True):
-                runners_up = list(zip(labels[1:], shares[1:], strict=True))
-                yield (
-                    labels[0],
-                    shares[0],
-                    is_known,
-                    runners_up,
-                    None if example < 0 else example,
-                    score,
-                    self.calibrated_,
-                )
+            parts.append(getattr(chunk.scores, name))
+        if not parts:
+            nothing = Features(*(torch.zeros(0, width) for width in self.scorer_.widths))
+            return getattr(self.scorer_.scores(nothing), name)
+        return torch.cat(parts)
 
     def _check_fitted(self) -> None:
-        if not hasattr(self, "judge_"):
+        if not hasattr(self, "scorer_"):
             raise self._not_fitted("The classifier has no examples yet. Call fit first.")
+
+
+def _can_aim(task: Task, good: Any) -> bool:
+    """Whether the task has examples enough for its `catch` or `keep_good`. Until it has, they are on hold."""
+    faulty = sum(item.teaches and item.label != good for item in (*task.examples, *task.strangers))
+    return len(task.examples_of(good)) >= FEWEST_GOOD and (task.settings.catch is None or faulty >= FEWEST_FAULTY)
+
+
+def _inspected(learnt: saved.Learnt) -> tuple[Tensor, Tensor]:
+    """The rows, among the examples and then the strangers, whose patches are kept, and which of those are good."""
+    is_good = torch.tensor([label == learnt.good for label in learnt.labels] + [False] * len(learnt.strangers))
+    by_group = torch.zeros_like(is_good)
+    if learnt.by_group is not None:
+        by_group[: len(learnt.labels)] = learnt.by_group
+    rows = inspected_rows(is_good, by_group)
+    return rows, is_good[rows]
 
 
 def _plain(value: Any) -> Any:

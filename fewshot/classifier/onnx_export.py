@@ -1,4 +1,7 @@
-"""A fitted classifier as one ONNX file: an image of any size in; its label, probabilities and `known` out."""
+"""A fitted classifier as one ONNX file: an image of any size in; its label, probabilities and `known` out.
+
+With a good class it also gives the `score` and the `fault_map`.
+"""
 
 import importlib.util
 import json
@@ -11,6 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from fewshot.classifier.faults import PatchMethod
 from fewshot.classifier.model import Model
 from fewshot.encoders.encoder import Encoder
 from fewshot.errors import FewshotError, InputError
@@ -22,7 +26,7 @@ from fewshot import load_image  # reads every kind of file as the app does, and 
 
 session = onnxruntime.InferenceSession("classifier.onnx")
 image = load_image("photo.jpg")
-label, probabilities, known = session.run(None, {"image": np.asarray(image)})
+label, probabilities, known = session.run(["label", "probabilities", "known"], {"image": np.asarray(image)})
 print(label[0] if known[0] else "none of these", probabilities.max())
 """
 
@@ -34,13 +38,25 @@ class _Whole(nn.Module):
     def __init__(self, model: Model) -> None:
         super().__init__()
         self.encoder = Encoder(model.method_.encoder.checkpoint, "cpu", "fp32")
-        self.network, self.judge, self.step = self.encoder.network, model.judge_, model.method_.step
-        self.cutoff = torch.tensor(model.judge_.cutoff(model.keep))
+        self.network, self.scorer, self.step = self.encoder.network, model.scorer_, model.method_.step
+        self.keep, self.has_maps = model.keep, model.has_fault_maps_
+        self.needs_patches = self.has_maps and not isinstance(model.method_, PatchMethod)
+        self.outputs = ["best", "probabilities", "known"]
+        if inspection := self.scorer.inspection:
+            inspection.threshold(self.keep)
+            self.outputs += ["score", "fault_map"] if self.has_maps else ["score"]
 
-    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        rounded = pixels.round().clamp(0, 255) / 255  # as Pillow's resizing gives them
-        verdicts = self.judge.verdicts(self.judge.read(self.step(self.encoder.normalise(rounded), self.network)))
-        return verdicts.logits.argmax(-1), verdicts.logits.softmax(-1)[0], verdicts.standing >= self.cutoff
+    def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
+        inputs = self.encoder.normalise(pixels.round().clamp(0, 255) / 255)  # as Pillow's resizing gives them
+        patches = self.network.patches(inputs) if self.needs_patches else None
+        features = self.scorer.features(self.step(inputs, self.network), patches)
+        scores = self.scorer.scores(features, self.keep)
+        outputs = [scores.logits.argmax(-1), scores.logits.softmax(-1)[0], scores.known]
+        if inspection := self.scorer.inspection:
+            outputs.append(scores.score)
+            if self.has_maps:
+                outputs.append(inspection.distance.maps(features.differences)[0])
+        return tuple(outputs)
 
 
 def check_exportable(metric: str) -> None:
@@ -51,7 +67,7 @@ def check_exportable(metric: str) -> None:
 
 
 def to_onnx(model: Model) -> bytes:
-    """The file answers for one image at a time, so `refine` plays no part."""
+    """The file answers for one image at a time, with all that the classifier learnt when it was fitted."""
     check_exportable(model.method_.metric)
     if model.encoder_ is None:
         raise InputError("ONNX export needs an encoder, and precomputed features have none.")
@@ -59,7 +75,7 @@ def to_onnx(model: Model) -> bytes:
     size = whole.encoder.size
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with _EXPORTING, warnings.catch_warnings(action="ignore"), torch.no_grad():
-        names: dict[str, Any] = {"input_names": ["pixels"], "output_names": ["best", "probabilities", "known"]}
+        names: dict[str, Any] = {"input_names": ["pixels"], "output_names": whole.outputs}
         program = torch.onnx.export(
             whole, (torch.zeros(1, 3, size, size),), opset_version=_OPSET, verbose=False, **names
         )

@@ -11,6 +11,8 @@ from fewshot.photos.sources import Photo
 from fewshot.tasks.annotations import Item
 from fewshot.tasks.task import Task
 
+DOUBTFUL = 0.8  # confidence
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -20,15 +22,31 @@ class Outcome:
     answer: Answer | InputError | None  # None while there is nothing to classify by
     taught: str | None = None  # the class that a person gave it
     refused: bool = False  # a person said that it is of no class
+    by_group: bool = False  # they said either of the photo's whole group, and may not have looked at it
+
+    @property
+    def is_labelled(self) -> bool:
+        return self.refused or self.taught is not None
 
     @property
     def by_person(self) -> bool:
-        return self.refused or self.taught is not None
+        """Whether a person looked at this photo and labelled it."""
+        return self.is_labelled and not self.by_group
+
+    @property
+    def is_doubtful(self) -> bool:
+        """Whether the model is unsure of its own answer, or of the label that the photo got with its group."""
+        answer = self.answer
+        if self.by_person or not isinstance(answer, Answer):
+            return False
+        if self.by_group and answer.shown != self.shown:
+            return True
+        return answer.calibrated and bool(answer.known) and answer.confidence < DOUBTFUL
 
     @property
     def label(self) -> Any:
         """Its class, or None."""
-        if self.by_person or not isinstance(self.answer, Answer):
+        if self.is_labelled or not isinstance(self.answer, Answer):
             return self.taught
         return self.answer.label if self.answer.known else None
 
@@ -36,7 +54,9 @@ class Outcome:
     def shown(self) -> Any:
         if self.label is not None:
             return self.label
-        return NONE_OF_THESE if self.refused or isinstance(self.answer, Answer) else UNSORTED
+        if self.refused:
+            return NONE_OF_THESE
+        return self.answer.shown if isinstance(self.answer, Answer) else UNSORTED
 
 
 def task_outcomes(task: Task, answers: Iterable[Answer | InputError | None]) -> list[Outcome]:
@@ -45,6 +65,6 @@ def task_outcomes(task: Task, answers: Iterable[Answer | InputError | None]) -> 
 
 
 def outcome_of(item: Item, answer: Answer | InputError | None) -> Outcome:
-    if item.said is None:
+    if (said := item.said or item.said_of_group) is None:
         return Outcome(item.photo, answer)
-    return Outcome(item.photo, answer, taught=item.said.label, refused=item.said.label is None)
+    return Outcome(item.photo, answer, taught=said.label, refused=said.label is None, by_group=item.said is None)

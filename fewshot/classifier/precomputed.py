@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fewshot.encoders.method import Method
-from fewshot.encoders.streams import Encoded
+from fewshot.encoders.method import Method, Reduction
+from fewshot.encoders.streams import Encoded, reduce_each
 from fewshot.errors import InputError, check_choice
 from fewshot.matching.metrics import Rule
 from fewshot.matching.names import SET_METRICS
@@ -26,8 +26,11 @@ class Precomputed(Method):
         self.metric, self.top_m, self.shape = metric, top_m, tuple(shape)
         self.rule, self.tuning, self.reads_text = Rule(centring=0.7), {}, False
 
-    def named_stream(self, images: Iterable[Any], settles: object = None) -> Iterator[tuple[str, Encoded]]:
-        return ((f"row {number}", result) for number, result in enumerate(self.stream(images)))
+    def named(self, images: Iterable[Any]) -> Iterator[tuple[str, Any]]:
+        return ((f"row {number}", row) for number, row in enumerate(rows_of(images)))
+
+    def reduced_stream(self, images: Iterable[Any], reduction: Reduction) -> Iterator[Encoded]:
+        return reduce_each(self.stream(images), reduction.apply, images)
 
     def stream(self, images: Iterable[Any]) -> Iterator[Encoded]:
         for number, row in enumerate(rows_of(images)):

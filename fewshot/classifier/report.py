@@ -20,15 +20,18 @@ _ANSWER_COLUMNS = (
     *("answer", "labelled_by", "score"),
 )
 COLUMNS = (*_ANSWER_COLUMNS, DIGEST)
-MODEL, PERSON = "model", "person"
+MODEL, PERSON, GROUP = "model", "person", "group"
 
 
 def answer_record(answer: Answer, example_names: Sequence[str]) -> dict[str, Any]:
-    """By COLUMNS, without the digest. A confidence that isn't calibrated is left empty."""
+    """By COLUMNS, without the digest. A confidence that isn't calibrated is left empty, and so is a label
+    with no verdict.
+    """
     second, rest = answer.runners_up[0] if answer.runners_up else (None, 0.0)
     confidence, share = (round(one, 4) if answer.calibrated else None for one in (answer.confidence, rest))
     closest = None if answer.closest is None else example_names[answer.closest]
-    values = answer.name, answer.label, confidence, answer.known, second, None if second is None else share, closest
+    label = None if answer.known is None else answer.label
+    values = answer.name, label, confidence, answer.known, second, None if second is None else share, closest
     return dict(zip(_ANSWER_COLUMNS, (*values, answer.shown, MODEL, round(answer.score, 4)), strict=True))
 
 
@@ -37,10 +40,11 @@ def outcome_record(outcome: Outcome, example_names: Sequence[str]) -> dict[str, 
     blank = dict.fromkeys(COLUMNS) | {"file": outcome.photo.name, "answer": outcome.shown}
     if not isinstance(outcome.answer, InputError) or outcome.photo.known_digest:
         blank[DIGEST] = outcome.photo.digest
+    labelled_by = GROUP if outcome.by_group else PERSON
     if outcome.refused:
-        return blank | {"answer": NONE_OF_THESE, "known": False, "labelled_by": PERSON}
-    if outcome.by_person:
-        return blank | {"label": outcome.taught, "known": True, "labelled_by": PERSON}
+        return blank | {"answer": NONE_OF_THESE, "known": False, "labelled_by": labelled_by}
+    if outcome.is_labelled:
+        return blank | {"label": outcome.taught, "known": True, "labelled_by": labelled_by}
     return blank | answer_record(outcome.answer, example_names) if isinstance(outcome.answer, Answer) else blank
 
 

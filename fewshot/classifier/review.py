@@ -4,11 +4,12 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
-from fewshot.classifier.classes import ClassJudge
+import torch
+
 from fewshot.classifier.model import Model
 
 _SURE = 0.9  # of the other class, with the example left out
-_CLOSER = 0.15  # the cosine by which it is nearer to that class's examples than to its own
+_CLOSER = 0.15  # the cosine by which it is nearer to that class's examples than to its own, in the task's spread
 
 
 @dataclass(frozen=True)
@@ -19,16 +20,17 @@ class Review:
 
 def review(model: Model, reviewed: Collection[int] = ()) -> Review:
     """`reviewed` are the indices of examples that a person has looked at twice."""
-    judge, classes = model.judge_, model.classes_.tolist()
-    if not isinstance(judge, ClassJudge) or not len(indices := (judge.shots[judge.labels] > 1).nonzero()[:, 0]):
-        return Review(0, [])
-    labels = judge.labels[indices]
-    shares = judge.left_out(indices).logits.softmax(-1)
-    confidence, best = shares.max(1)
+    learner, classes = model.scorer_.learner, model.classes_.tolist()
+    labels, vectors = learner.lesson.labels, learner.space.examples
+    is_checked = (learner.lesson.shots[labels] > 1) & (len(classes) > 1)
+    confidence, best = learner.confident(learner.left_out, torch.zeros(len(labels))).softmax(-1).max(1)
+    indices = (is_checked & (best != labels) & (confidence > _SURE)).nonzero()[:, 0]
+    if not len(indices):
+        return Review(int(is_checked.sum()), [])
     # A hard photo that a person has put right also looks wrong. A slip also lies among the other class's examples.
-    likeness = (judge.examples[indices] @ judge.examples.T).scatter(1, indices[:, None], -2)
-    own, other = (likeness.where(judge.labels == one[:, None], -2).amax(1) for one in (labels, best))
-    is_slip = (best != labels) & (confidence > _SURE) & (other - own > _CLOSER)
-    rows = zip(*(one[is_slip].tolist() for one in (indices, best, confidence)), strict=True)
+    likeness = (vectors[indices] @ vectors.T).scatter(1, indices[:, None], -2)
+    own, other = (likeness.where(labels == one[indices, None], -2).amax(1) for one in (labels, best))
+    slips = indices[other - own > _CLOSER * learner.space.spread]
+    rows = zip(slips.tolist(), best[slips].tolist(), confidence[slips].tolist(), strict=True)
     suspects = [(index, classes[label], share) for index, label, share in rows if index not in reviewed]
-    return Review(len(indices), sorted(suspects, key=lambda one: -one[2]))
+    return Review(int(is_checked.sum()), sorted(suspects, key=lambda one: -one[2]))

@@ -16,12 +16,24 @@ from fewshot.storage.records import Migration, reading
 from fewshot.tasks.examples import check_count
 from fewshot.tasks.settings import from_version_1
 
-VERSION = 4
+VERSION = 5
+INSPECTION_SETTINGS = ("good", "catch", "keep_good")
 _WEIGHTS = "encoder."
+
+
+def _to_version_5(fields: dict[str, Any]) -> dict[str, Any]:
+    """Only a classifier of one class had a good class, and kept its patches."""
+    settings = {name: value for name, value in fields["settings"].items() if name != "shortcut"}
+    classes = {*fields["labels"], *dict(settings["descriptions"])}
+    good = fields["labels"][0] if len(classes) == 1 and fields["labels"] else None
+    return fields | {"settings": settings | dict.fromkeys(INSPECTION_SETTINGS), "good": good, "pile_keys": None}
+
+
 _MIGRATIONS: dict[int, Migration] = {
     1: lambda fields: fields | {"settings": from_version_1(fields["settings"]) | {"descriptions": []}},
-    2: lambda fields: fields | {"settings": fields["settings"] | {"shortcut": False}},
+    2: lambda fields: fields,
     3: lambda fields: fields | {"photo_keys": None},
+    4: _to_version_5,
 }
 
 
@@ -34,6 +46,11 @@ class Learnt(NamedTuple):
     strangers: Tensor
     names: Tensor | None = None  # a vector for each class, so that the text half isn't needed again
     photo_keys: list[str] | None = None  # of the examples and then the strangers, if their photos are known
+    by_group: Tensor | None = None  # [examples], if any label was given to a whole group
+    pile: Tensor | None = None  # the summaries of the unlabelled photos that it learns from
+    pile_keys: list[str] | None = None  # of those, if their photos are known
+    good: Any = None  # the class that the others are faults of
+    patches: Tensor | None = None  # of the `inspected_rows`, unless `examples` and `strangers` serve as that
 
     def features_digest(self) -> str:
         """The SHA-256 of the examples' and the strangers' features."""
@@ -45,24 +62,34 @@ class Saved(NamedTuple):
     settings: dict[str, Any]
     learnt: Learnt
 
-    def fingerprint(self, takes_shortcut: bool) -> str:
-        """A digest of all that decides the answers. The shortcut counts only where it is taken.
+    def fingerprint(self) -> str:
+        """A digest of all that decides the answers.
 
         Examples count by their photos where those are known, since features differ slightly between machines.
         """
+        learnt = self.learnt
+        pile = None if learnt.pile is None else learnt.pile_keys or content_digest(learnt.pile.numpy().tobytes())
+        by_group = None if learnt.by_group is None else learnt.by_group.tolist()
+        settings = {name: value for name, value in self.settings.items() if name != "good"}
+        return self.digest_with(settings, pile=pile, by_group=by_group, good=learnt.good)
+
+    def digest_with(self, settings: dict[str, Any], **more: Any) -> str:
+        """Of the encoder, the examples, these settings, and whatever else is given."""
         made_of = {
             "encoder": self.checkpoint and self.checkpoint.fingerprint(),
-            "settings": self.settings
-            | {"descriptions": sorted(self.settings["descriptions"]), "shortcut": takes_shortcut},
+            "settings": settings | {"descriptions": sorted(settings["descriptions"])},
             "labels": self.learnt.labels,
             "shape": self.learnt.examples.shape,
             "examples": self.learnt.photo_keys or self.learnt.features_digest(),
         }
-        return content_digest(json.dumps(made_of, sort_keys=True).encode())
+        return content_digest(json.dumps(made_of | more, sort_keys=True).encode())
 
     def with_changes(self, changes: dict[str, Any]) -> dict[str, Any]:
         """The settings, changed in ways that the stored features allow."""
-        settings = self.settings | {"descriptions": dict(self.settings["descriptions"]) or None} | changes
+        settings = self.settings | {"descriptions": dict(self.settings["descriptions"]) or None}
+        if {"catch", "keep_good"} & changes.keys():  # either takes the place of the saved aim
+            settings |= {"catch": None, "keep_good": None}
+        settings |= changes
         name = self.checkpoint.card.name if self.checkpoint else "precomputed"
         metrics = {settings["metric"], self.settings["metric"]}
         same_features = len(metrics) == 1 or metrics <= SET_METRICS.keys()
@@ -73,6 +100,8 @@ class Saved(NamedTuple):
                 f"This classifier holds the features that {name} gives for "
                 f"{self.settings['metric']}, not the photos. For other ones, fit it again from the photos."
             )
+        if settings["good"] not in (self.settings["good"], self.learnt.good):
+            raise InputError("This classifier holds no photos. For another good class, fit it again from them.")
         return settings
 
 
@@ -82,7 +111,7 @@ def write(path: str | Path, saved: Saved) -> None:
     fields = {"card": checkpoint and asdict(checkpoint.card), "settings": saved.settings, "labels": learnt.labels}
     tensors = {_WEIGHTS + key: value for key, value in checkpoint.weights.items()} if checkpoint else {}
     tensors |= {name: value for name, value in learnt._asdict().items() if isinstance(value, Tensor)}
-    fields |= {"names": names, "photo_keys": learnt.photo_keys}
+    fields |= {"names": names, "photo_keys": learnt.photo_keys, "pile_keys": learnt.pile_keys, "good": learnt.good}
     write_whole(Path(path), pack("classifier", VERSION, fields, tensors))
 
 
@@ -93,7 +122,8 @@ def read(path: str | Path) -> Saved:
         fields, tensors = unpack("classifier", VERSION, Path(path).read_bytes(), str(path), _MIGRATIONS)
         examples, labels, names = tensors.pop("examples"), fields["labels"], fields["names"]
         check_count(len(examples), names)
-        strangers, name_vectors = tensors.pop("strangers", examples[:0]), tensors.pop("names", None)
-        learnt = Learnt(examples, labels, names, strangers, name_vectors, fields["photo_keys"])
+        optional: dict[str, Any] = {name: tensors.pop(name, None) for name in ("names", "by_group", "pile", "patches")}
+        optional |= {name: fields[name] for name in ("photo_keys", "pile_keys", "good")}
+        learnt = Learnt(examples, labels, names, tensors.pop("strangers", examples[:0]), **optional)
         weights = {key.removeprefix(_WEIGHTS): value for key, value in tensors.items()}
         return Saved(fields["card"] and Checkpoint(Card(**fields["card"]), weights), fields["settings"], learnt)

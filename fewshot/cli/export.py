@@ -8,14 +8,16 @@ import typer
 
 from fewshot.cli.console import Skipped
 from fewshot.cli.support import (
+    CatchChoice,
     ClassesChoice,
     CodePageChoice,
     EncoderChoice,
+    GoodChoice,
     KeepChoice,
+    KeepGoodChoice,
     LearningChoice,
     MetricChoice,
     NamesChoice,
-    ShortcutChoice,
     Support,
     TopMChoice,
     fitted,
@@ -33,7 +35,9 @@ def export(
     top_m: TopMChoice = None,
     names: NamesChoice = None,
     learning: LearningChoice = None,
-    shortcut: ShortcutChoice = None,
+    good: GoodChoice = None,
+    catch: CatchChoice = None,
+    keep_good: KeepGoodChoice = None,
     classes: ClassesChoice = None,
     code_page: CodePageChoice = None,
     force: Annotated[bool, typer.Option("--force", help="Replace OUT if it exists.")] = False,
@@ -53,7 +57,9 @@ def export(
         top_m=top_m,
         use_names=names,
         learning=learning,
-        shortcut=shortcut,
+        good=good,
+        catch=catch,
+        keep_good=keep_good,
     )
     if out.suffix.lower() == ".onnx":
         from fewshot.classifier.onnx_export import to_onnx

@@ -9,14 +9,16 @@ import typer
 
 from fewshot.cli.console import Skipped, complain
 from fewshot.cli.support import (
+    CatchChoice,
     ClassesChoice,
     CodePageChoice,
     EncoderChoice,
+    GoodChoice,
     KeepChoice,
+    KeepGoodChoice,
     LearningChoice,
     MetricChoice,
     NamesChoice,
-    ShortcutChoice,
     Support,
     TopMChoice,
     fitted,
@@ -37,7 +39,9 @@ def serve(
     top_m: TopMChoice = None,
     names: NamesChoice = None,
     learning: LearningChoice = None,
-    shortcut: ShortcutChoice = None,
+    good: GoodChoice = None,
+    catch: CatchChoice = None,
+    keep_good: KeepGoodChoice = None,
     classes: ClassesChoice = None,
     code_page: CodePageChoice = None,
 ) -> None:
@@ -56,7 +60,16 @@ def serve(
     with listener:
         options = {"encoder": encoder, "metric": metric, "keep": keep, "top_m": top_m, "use_names": names}
         model = fitted(
-            support, Skipped(), classes, code_page, learning=learning, shortcut=shortcut, refine=False, **options
+            support,
+            Skipped(),
+            classes,
+            code_page,
+            learning=learning,
+            good=good,
+            catch=catch,
+            keep_good=keep_good,
+            refine=False,
+            **options,
         )
 
         import uvicorn

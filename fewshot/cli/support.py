@@ -19,7 +19,8 @@ from fewshot.encoders.registry import DEFAULT_ENCODER, ENCODERS
 from fewshot.errors import InputError
 from fewshot.matching.names import DEFAULT_METRIC, DEFAULT_TOP_M, METRICS
 from fewshot.storage.records import starts_packed
-from fewshot.tasks.settings import DEFAULT_KEEP, DEFAULT_LEARNING, LEARNINGS, TaskSettings
+from fewshot.tasks.examples import FEWEST_GOOD
+from fewshot.tasks.settings import DEFAULT_KEEP, DEFAULT_LEARNING, LEARNINGS, MOST_AIM, TaskSettings
 from fewshot.tasks.task import Task
 
 if TYPE_CHECKING:
@@ -47,8 +48,15 @@ TopMChoice = Annotated[
 
 
 NamesChoice = Annotated[bool | None, typer.Option(help="Let class names count, as far as the examples bear them out.")]
-ShortcutChoice = Annotated[
-    bool | None, typer.Option(help="Skip the larger backbone where the smaller one is sure.", show_default="shortcut")
+GoodChoice = Annotated[
+    str | None,
+    typer.Option(help="The class that the others are faults of, or '' for none.", show_default="found by itself"),
+]
+CatchChoice = Annotated[
+    float | None, typer.Option(min=0.5, max=MOST_AIM, help="With a good class: the share of faulty photos to catch.")
+]
+KeepGoodChoice = Annotated[
+    float | None, typer.Option(min=0.5, max=MOST_AIM, help="Or the share of good photos to keep.")
 ]
 LearningChoice = Annotated[str | None, typer.Option(help=f"{', '.join(LEARNINGS)}.", show_default=DEFAULT_LEARNING)]
 ClassesChoice = Annotated[
@@ -62,7 +70,7 @@ def fitted(
 ) -> "Model":
     """The classifier that SUPPORT and the options describe. It says on stderr which classes it found."""
     settings = {name: value for name, value in options.items() if value is not None}
-    TaskSettings(**{name: value for name, value in settings.items() if name != "shortcut"})
+    TaskSettings(**settings)
     kind = _kind_of(support)
     dataset = open_dataset(support, classes, code_page) if kind == "examples" else None
 
@@ -82,7 +90,8 @@ def fitted(
         for hint in near_twins(names):
             complain(hint)
     else:
-        model = Model.load(support, **settings)
+        with progress_bar("Examples and pile") as progress:
+            model = Model.load(support, progress, **settings)
     _describe(model)
     if dataset:
         _describe_the_rest(dataset)
@@ -109,10 +118,21 @@ def _describe(model: "Model") -> None:
         complain(
             f"The names of {len(named):,} of the {len(model.classes_):,} classes count too, unless you pass --no-names."
         )
+    if len(model.classes_) > 1 and not model.calibrated_:
+        complain("This encoder's confidence is not calibrated, so it is left empty, and no photo is refused.")
+    if model.good_ is not None:
+        _describe_inspection(model)
+
+
+def _describe_inspection(model: "Model") -> None:
+    if not model.gives_verdicts_:
+        complain(f"A single class needs {FEWEST_GOOD} different examples. With fewer, no photo passes or fails.")
+        return
     if len(model.classes_) == 1:
         complain("With a single class, each photo is checked against it: see the columns known and score.")
-    elif not model.calibrated_:
-        complain("This encoder's confidence is not calibrated, so it is left empty, and no photo is refused.")
+    else:
+        complain(f"“{model.good_}” is the good class, and score says how like it a photo is. --good changes that.")
+    complain(f"Judging each example by the others, it {model.trade(catch=model.catch, keep_good=model.keep_good)}.")
 
 
 def _describe_the_rest(dataset: Dataset) -> None:

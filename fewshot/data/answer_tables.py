@@ -52,7 +52,7 @@ class _OriginalLabels:
         self._examples = {(row["closest_example"], clean_label(row["label"])) for row in untouched}
 
     def of(self, row: Row) -> str | None:
-        if row["labelled_by"] == "person" and _known(row) is False and DIGEST in row.columns:
+        if row["labelled_by"] in ("person", "group") and _known(row) is False and DIGEST in row.columns:
             return NO_LABEL  # tables without that column gave a person's refusal a label
         return self._by_folder(row) or self._by_example(row)
 

@@ -96,6 +96,17 @@ class Encoder:
             return self.backbone_stream(images)
         return self._map(images, self.backbone_fingerprint, self.pixels, self.features, (self.fingerprint, self.head))
 
+    def reduced_stream(
+        self, images: Iterable[Source], what: object, reduce: Callable[[Tensor], Tensor]
+    ) -> Iterator[Encoded]:
+        """`stream` with `reduce` on top, whose result is what stays in memory. `what` names that."""
+
+        def finish(features: Tensor) -> Tensor:
+            return reduce(self.head(features) if self.network.parts else features)
+
+        last_step = (self.fingerprint, what), finish
+        return self._map(images, self.backbone_fingerprint, self.pixels, self.features, last_step)
+
     def backbone_stream(self, images: Iterable[Source]) -> Iterator[Encoded]:
         """The same before the head. It is this that is kept on disk, so an adapted encoder shares it."""
         return self._map(images, self.backbone_fingerprint, self.pixels, self.features)
@@ -107,9 +118,14 @@ class Encoder:
         decode: Callable[[Photo], T],
         compute: Callable[[list[T]], Iterable[Tensor]],
         chunk: int | None = None,
+        then: tuple[object, Callable[[Tensor], Tensor]] | None = None,
     ) -> Iterator[Encoded]:
-        """`compute` over the images that the cache lacks. `what` names the result among all of this encoder's."""
-        return self._map(images, (self.fingerprint, what), decode, compute, chunk=chunk)
+        """`compute` over the images that the cache lacks. `what` names the result among all of this encoder's.
+
+        `then` is the name and the function of a last step, whose result stays in memory in the place of that one.
+        """
+        last_step = then and ((self.fingerprint, then[0]), then[1])
+        return self._map(images, (self.fingerprint, what), decode, compute, last_step, chunk=chunk)
 
     def read_text(self, sentences: Sequence[str]) -> Tensor:
         """[sentences, width], for a network that `reads_text`. Its text half is loaded only for a new sentence."""

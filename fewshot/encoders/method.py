@@ -1,20 +1,28 @@
 """A metric on an encoder: images to features, examples to prototypes, and scores."""
 
-from collections.abc import Callable, Iterable, Iterator, Sized
-from itertools import tee
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor
 
 from fewshot.encoders.encoder import Encoder
 from fewshot.encoders.network import Network
-from fewshot.encoders.stages import stream_in_stages
 from fewshot.encoders.streams import Encoded, collect
 from fewshot.matching.matcher import Matcher
 from fewshot.matching.metrics import class_means
 from fewshot.matching.names import DEFAULT_TOP_M
 from fewshot.photos.sources import Source, as_photo, as_photos, several
-from fewshot.progress import Counted, Progress
+from fewshot.progress import Progress
+
+_SUMMARY_POWER = 0.5  # of the whole image's weight in a metric: in a mean of vectors, the windows are worth more
+
+
+class Reduction(NamedTuple):
+    """A step from features [images, ...] to a vector for each image. Equal names give equal results."""
+
+    name: object
+    apply: Callable[[Tensor], Tensor]
 
 
 class Method:
@@ -29,15 +37,9 @@ class Method:
     def inputs(self, images: Iterable[Source]) -> list[Any]:
         return as_photos(images)
 
-    def named_stream(
-        self, images: Iterable[Source], settles: Callable[[Tensor], Tensor] | None = None
-    ) -> Iterator[tuple[str, Encoded]]:
-        """`stream`, or `stream_in_stages` with `settles`, and each image's name."""
-        sources = several(images)
-        photos, again = tee(map(as_photo, sources))
-        given = Counted(again, len(sources)) if isinstance(sources, Sized) else again
-        results = stream_in_stages(self.encoder, given, settles) if settles else self.stream(given)
-        return ((photo.name, result) for result, photo in zip(results, photos, strict=True))
+    def named(self, images: Iterable[Source]) -> Iterator[tuple[str, Any]]:
+        """Each image's name, and the image as `stream` takes it. They are taken only as far as is needed."""
+        return ((photo.name, photo) for photo in map(as_photo, several(images)))
 
     def step(self, pixels: Tensor, network: Network | None = None) -> Tensor:
         """From the network's input to features, where one pass does it."""
@@ -46,6 +48,25 @@ class Method:
     def stream(self, images: Iterable[Source]) -> Iterator[Encoded]:
         """For each image in turn, its features [*shape] or what is wrong with it."""
         return self.encoder.stream(images)
+
+    def summarise(self, sets: Tensor) -> Tensor:
+        """[images, *shape] to what the learner reads: the mean of the mappers and, after it, the image's meaning."""
+        weights = torch.tensor([self.rule.whole_weight**_SUMMARY_POWER] + [1.0] * (sets.shape[1] - 1))
+        looks = (sets * (weights / weights.sum())[:, None]).sum(1)
+        return torch.cat([looks, self.encoder.network.meaning(sets[:, 0])], 1) if self.reads_text else looks
+
+    def reduced_stream(self, images: Iterable[Source], reduction: Reduction) -> Iterator[Encoded]:
+        """`stream` with a reduction on top, whose results stay in memory in the place of the features."""
+        return self.encoder.reduced_stream(images, *reduction)
+
+    def summary_stream(self, images: Iterable[Source]) -> Iterator[Encoded]:
+        """Summaries are a sixth of the size of sets, so those of a whole task stay in memory."""
+        return self.reduced_stream(images, Reduction("summary", self.summarise))
+
+    def summaries(self, images: Iterable[Source], progress: Progress | None = None) -> Tensor:
+        """[images, width]. A bad image raises InputError."""
+        photos, width = self.inputs(images), self.summarise(torch.zeros(0, *self.shape)).shape[1]
+        return collect(self.summary_stream(photos), len(photos), (width,), progress)
 
     def describe(self, images: Iterable[Source], progress: Progress | None = None) -> Tensor:
         """[images, *shape]. A bad image raises InputError."""

@@ -40,7 +40,6 @@ class Network(nn.Module, ABC):
     technique: str  # the quick way to make saliency maps that suits it best: see benchmarks/saliency.py
     boxes: Tensor | None = None  # [mappers, 4], if each reads a window of the image
     parts: dict[str, slice] = {}  # noqa: RUF012  (of the backbone's vectors; each has a centre and a map in the head)
-    late: slice | None = None  # a costly part of the vectors, before and after the head, that can be computed apart
     prefers_int8 = False  # even to bf16
     reads_regions = False
     reads_patches = False
@@ -94,13 +93,6 @@ class Network(nn.Module, ABC):
     @abstractmethod
     def layers(self, pixels: Tensor) -> list[list[Layer]]:
         """For one image, the layers that each mapper reads. Mappers that share a layer share its object."""
-
-    def early_part(self, pixels: Tensor) -> Tensor:
-        """With `late`: the backbone's features, with zeros there."""
-        raise NotImplementedError
-
-    def late_part(self, pixels: Tensor) -> Tensor:
-        raise NotImplementedError
 
     def regions(self, pixels: Tensor, boxes: Tensor) -> Regions:
         """With `reads_regions`: a vector like a mapper's for each of `boxes` [regions, 4], of one image."""

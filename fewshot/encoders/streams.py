@@ -19,6 +19,8 @@ from fewshot.storage.cache import FEATURES, Key, cache_key
 T = TypeVar("T")
 Encoded = Tensor | InputError
 
+_REDUCED_AT_ONCE = 32
+
 
 def to_pixels(
     image: Image.Image, size: int, box: Box | None = None, resample: Image.Resampling = Image.Resampling.BICUBIC
@@ -42,6 +44,14 @@ def in_chunks(items: Iterable[T], most: int, source: object) -> Iterator[list[T]
     return batched(items, most, None if isinstance(source, Sized) else 1)
 
 
+def reduce_each(results: Iterable[Encoded], reduce: Callable[[Tensor], Tensor], source: object) -> Iterator[Encoded]:
+    """A stream's results with `reduce` applied to a batch of them at a time. `source` is what the stream reads."""
+    for chunk in in_chunks(results, _REDUCED_AT_ONCE, source):
+        sound = [one for one in chunk if isinstance(one, Tensor)]
+        reduced = iter(reduce(torch.stack(sound)) if sound else ())
+        yield from (next(reduced) if isinstance(one, Tensor) else one for one in chunk)
+
+
 @dataclass
 class CachedMap(Generic[T]):
     """`compute` gives what is stored under `what`. A cheap last step, `then`, has a name too, but stays in memory."""
@@ -50,13 +60,6 @@ class CachedMap(Generic[T]):
     decode: Callable[[Photo], T]
     compute: Callable[[list[T]], Iterable[Tensor]]
     then: tuple[object, Callable[[Tensor], Tensor]] | None = None
-    in_memory: bool = True  # whether what `compute` gives is held there too, if there is no last step
-
-    def known(self, photos: list[Photo]) -> dict[int, Encoded]:
-        """By index, what is cached, and the faults of the photos that can't be read."""
-        todo, results, stored, _ = self._look_up(photos)
-        found = sorted(results.keys() | stored.keys())
-        return dict(zip(found, self._finish(todo, results, stored, {}), strict=True))
 
     def over(self, images: Iterable[Source], chunk: int) -> Iterator[Encoded]:
         sources, begun = several(images), iter(list[Encoded]())
@@ -108,7 +111,7 @@ class CachedMap(Generic[T]):
         if inputs:
             fresh = dict(zip(inputs, (one.clone() for one in self.compute(list(inputs.values()))), strict=True))
             if kept := {key: fresh[key].numpy() for index, key in waiting.items() if not photos[index].is_passing}:
-                FEATURES.put(kept, in_memory=self.in_memory and not self.then)
+                FEATURES.put(kept, in_memory=not self.then)
             stored |= {index: fresh[key] for index, key in waiting.items()}
         if self.then and stored:
             name, step = self.then

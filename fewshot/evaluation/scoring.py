@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from fewshot.classifier.classes import ClassJudge
+from fewshot.classifier.scorer import Scorer
 from fewshot.encoders.method import Method
 from fewshot.evaluation.bank import Bank
 from fewshot.evaluation.plan import Extras
@@ -87,10 +87,9 @@ def judged_predictions(
 
     def predict(number: int) -> Tensor:
         examples, queries = (features[part.flatten()] for part in episodes[number].tensor_split([shot], 1))
-        judge = ClassJudge(
-            method, examples, labels, way, learning, None if names is None else names(number), adjust=False
-        )
-        return judge.verdicts(judge.read(queries), extras.refine).logits.argmax(1).to(torch.int16)
+        pile = method.summarise(queries) if extras.refine else None
+        scorer = Scorer(method, examples, labels, way, learning, None if names is None else names(number), pile=pile)
+        return scorer.scores(scorer.features(queries)).logits.argmax(1).to(torch.int16)
 
     rounds = (best for numbers in batched(range(count), 64) for best in in_lanes(predict, numbers))
     return torch.stack(list(counted(rounds, count, progress))).view(count, way, -1)

@@ -7,13 +7,13 @@ from PIL import Image, ImageDraw
 from plotly.colors import sample_colorscale
 from torch import Tensor
 
-from fewshot.classifier.model import Model
-from fewshot.explain.saliency import difference_map, fit_to
+from fewshot.explain.saliency import fit_to
 from fewshot.photos.decoding import pixel_box
-from fewshot.photos.sources import Box, Source
+from fewshot.photos.sources import Box
 
 # Both scales can be read with any common kind of colour blindness.
 _SCALES = {False: "Viridis", True: ["rgb(0, 90, 200)", "rgb(247, 247, 247)", "rgb(230, 97, 1)"]}
+_FAULT_COLOUR, _FAULT_OPACITY = (230, 60, 1), 170
 _FAINTEST = 1e-4  # of a cosine, over the whole map
 _FLATTEST = 1e-3  # range, as a share of the peak
 
@@ -50,9 +50,8 @@ def legend(signed: bool = False, size: tuple[int, int] = (256, 12)) -> Image.Ima
     return Image.fromarray(_colours(signed)[None]).resize(size)
 
 
-def difference_overlay(model: Model, photo: Source, image: Image.Image) -> Image.Image:
-    """For a task of one class: `image`, tinted where the photo is further from the examples than good ones get."""
-    if (excess := difference_map(model, photo)) is None:
-        return image
-    mask = Image.fromarray((excess.clamp(0, 1) * 170).byte().numpy()).resize(image.size, Image.Resampling.BICUBIC)
-    return Image.composite(Image.new("RGB", image.size, (230, 60, 1)), image, mask)
+def fault_overlay(image: Image.Image, fault_map: np.ndarray) -> Image.Image:
+    """`image`, tinted where an answer's `fault_map` puts it further from the good examples than good ones get."""
+    opacity = Image.fromarray((fault_map.clip(0, 1) * _FAULT_OPACITY).astype(np.uint8))
+    tint = Image.new("RGB", image.size, _FAULT_COLOUR)
+    return Image.composite(tint, image, opacity.resize(image.size, Image.Resampling.BICUBIC))

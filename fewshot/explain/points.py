@@ -109,7 +109,7 @@ def task_points(
 
 
 def _answered(point: Point, answer: Answer | InputError | None, classes: list[str]) -> Point:
-    if point.item.said or not isinstance(answer, Answer):
+    if point.item.said or point.item.said_of_group or not isinstance(answer, Answer):
         return replace(point, given=outcome_of(point.item, answer).shown)
     is_mistake = point.item.label is not None and not answer.is_right(point.item.label, classes)
     return replace(point, given=answer.shown, role=MISTAKE if is_mistake else QUERY)

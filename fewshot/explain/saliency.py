@@ -1,6 +1,5 @@
 """Why an image scores as it does for a class: a map for each mapper's term."""
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fewshot.classifier.model import Model
-from fewshot.classifier.novelty import NoveltyJudge, PatchMethod
+from fewshot.classifier.scorer import Features
 from fewshot.encoders.encoder import Encoder
 from fewshot.errors import InputError
 from fewshot.explain.attribution import attribute
@@ -140,17 +139,17 @@ def name_map(model: Model, image: Source, label: Any) -> Tensor:
     return F.avg_pool2d((cosines - cosines.median()).relu()[None], 3, 1, 1, count_include_pad=False)[0]
 
 
-def evidence(model: Model, image: Source, others: Sequence[Source], label: Any, rival: Any) -> dict[str, float]:
-    """The lead of `label` over `rival` in the answer, by where it came from. `others` are classified with the image."""
-    judge, pair = model.class_judge_, [model.index_of(label), model.index_of(rival)]
-    readings = judge.read_all(model.method_.describe([image, *(others if model.refine else ())]))
-    parts = judge.parts(readings)
-    found = {
-        "the examples": parts.examples,
-        "the names": parts.names,
-        "the other photos": judge.refinement(readings, parts),
-    }
-    return {source: float(-scores[0, pair].diff()) for source, scores in found.items()}
+def evidence(model: Model, image: Source, label: Any, rival: Any) -> dict[str, float]:
+    """The lead of `label` over `rival` in the answer's logits, by where it came from."""
+    scorer, first, second = model.class_scorer_, model.index_of(label), model.index_of(rival)
+    sets = model.method_.describe([image])
+    parts = scorer.parts(Features(model.method_.summarise(sets), scorer.matched(sets), sets[:, :0, 0]))
+    found = {"the examples": parts.examples, "the names": parts.names, "the other photos": parts.pile}
+    leads = {source: float(logits[0, first] - logits[0, second]) for source, logits in found.items()}
+    if model.good_ in (label, rival):
+        logits = model.logits([image])[0]
+        leads["the patch distance"] = float(logits[first] - logits[second]) - sum(leads.values())
+    return leads
 
 
 def _check_gradients(model: Model) -> None:
@@ -164,13 +163,10 @@ def _check_metric(metric: str) -> None:
 
 
 def difference_map(model: Model, image: Source) -> Tensor | None:
-    """For a task of one class: how unlike the examples each place is, [side, side]. 0 is as far as the worst places of
-    a good photo usually are, and 1 twice that. None for an encoder that has no patches.
+    """For a task with a good class: how unlike its examples each place is, [side, side]. 0 is as far as the worst
+    places of a good photo usually are, and 1 twice that. None for an encoder that has no patches.
     """
-    if not isinstance(judge := model.judge_, NoveltyJudge):
-        raise InputError("A map of differences is for a task of one class.")
-    if not isinstance(model.method_, PatchMethod):
-        return None
-    differences = judge.differences(model.method_.describe([image]))[0]
-    usual = judge.usual_distance or float(differences.max()) / 2 or 1
-    return (differences / usual - 1).view(math.isqrt(len(differences)), -1)
+    if model.good_ is None:
+        raise InputError("A map of differences is for a task of one class, or one with a good class.")
+    fault_map = model.answer(image).fault_map
+    return None if fault_map is None else torch.from_numpy(fault_map)

@@ -13,6 +13,7 @@ from fewshot.simplex.crops import encode_crops, working_copy
 from fewshot.simplex.metrics import CropMethod
 from fewshot.simplex.objects import Scene, find_scene
 from fewshot.simplex.solver import MAX_VERTICES
+from fewshot.tasks.settings import NO_GOOD_CLASS
 from fewshot.tasks.task import Task
 
 _NEARBY_CLASSES, _NEARBY_EXAMPLES = 6, 3
@@ -55,7 +56,12 @@ def _nearby_examples(model: Model, task: Task, image: Source) -> Task:
 def class_plane(fitted: Model, task: Task, image: Source, scene: Scene) -> Plane:
     """For the three classes that are nearest to any crop. `fitted` is the task's classifier."""
     model = Model.from_task(
-        _nearby_examples(fitted, task, image), fitted.method_.encoder, metric="crop-mean", use_names=False
+        _nearby_examples(fitted, task, image),
+        fitted.method_.encoder,
+        metric="crop-mean",
+        use_names=False,
+        with_pile=False,
+        good=NO_GOOD_CLASS,
     )
     method = _method(model)
     features = encode_crops(method.encoder, [working_copy(method.encoder, image)], method.settings)[0].features

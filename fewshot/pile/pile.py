@@ -1,7 +1,6 @@
 """A pile of photos, and the few questions that sort it."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
@@ -11,40 +10,43 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fewshot.classifier.model import Model
-from fewshot.classifier.naming import Naming
-from fewshot.classifier.ridge import Ridge, crowding, spread, usual_penalty
 from fewshot.data.names import means_none
 from fewshot.encoders.encoder import Encoder
 from fewshot.encoders.loading import load_encoder
+from fewshot.encoders.method import Method
 from fewshot.encoders.registry import DEFAULT_ENCODER
 from fewshot.encoders.sentences import sentence
-from fewshot.encoders.streams import collect
 from fewshot.errors import InputError, check_number
+from fewshot.learner.learner import Learner
+from fewshot.learner.lesson import Lesson, Summaries
+from fewshot.learner.pile import as_pile
+from fewshot.matching.calibration import UNCALIBRATED, Calibration
 from fewshot.matching.matcher import Matcher
+from fewshot.matching.names import DEFAULT_METRIC
 from fewshot.matching.neighbours import nearest
 from fewshot.photos.sources import Source, as_photos
 from fewshot.pile.copies import find_copies
 from fewshot.pile.groups import find_groups
-from fewshot.progress import Progress, counted
+from fewshot.progress import Progress
 from fewshot.runtime.kernels import linear
-from fewshot.runtime.lanes import in_lanes
-from fewshot.runtime.workers import batched
 from fewshot.tasks.annotations import Item
 from fewshot.tasks.task import Task
 
 _NEIGHBOURS = 24  # that one answer can speak for
 _SMOOTHED = 8  # of them, that a photo's vector is averaged with
-_SAMPLE = 256  # photos, about, whose sets are held at once
 _NEW = 0.3  # the gain in coverage, against the first question's, above which the pile is still being explored
-
-
-def _part_of(progress: Progress | None, total: int, at_least: int = 0) -> Progress | None:
-    """Two passes over the photos as one count, which never goes back."""
-    return progress and (lambda done, _: progress(max(done, at_least), total))
+_EXPLORING_EVERY, _LEAST_GAIN = 3, 1e-3  # after that, one question in so many explores, while anything is uncovered
+_SETTLED = 4.0  # the logits that one question of a batch is taken to add to the margin of a photo just like it
 
 
 def _is_refusal(label: Any) -> bool:
     return isinstance(label, str) and means_none(label)
+
+
+def _meant(label: Any) -> Any:
+    if isinstance(label, str) and not label.strip():
+        raise InputError("A label can't be empty. For a photo of no class, give None.")
+    return None if _is_refusal(label) else label
 
 
 class Pile:
@@ -69,16 +71,20 @@ class Pile:
         self.encoder = encoder if isinstance(encoder, Encoder) else load_encoder(encoder)
         self.settings: dict[str, Any] = {"refine": refine, **settings}
         self.skipped: set[int] = set()
-        # The photos themselves stand in for the classes, so that the space stays the same whatever is answered.
-        step, size = max(len(self) // _SAMPLE, 1), len(self)
-        sample = self.encoder.encode(self.photos[::step], _part_of(progress, size))
-        self._matcher = Matcher(sample if size else torch.zeros(1, *sample.shape[1:]), self.encoder.rule)
-        self._plain, self._meanings, wholes = self._read(_part_of(progress, size, len(sample)))
+        self._method = Method(self.encoder, DEFAULT_METRIC)
+        rows = self._method.summaries(self.photos, progress)
+        self._summaries, size = Summaries.of(rows, self.encoder.dim), len(self)
+        self._unlabelled = as_pile(rows, self.encoder.dim)
+        # The photos themselves stand in for the classes, so that this space stays the same whatever is answered.
+        looks = self._summaries.looks[:, None]
+        matcher = Matcher(looks if size else torch.zeros(1, 1, self.encoder.dim), self.encoder.rule)
+        self._plain = F.normalize(matcher.place(looks)[:, 0], dim=-1)
+        self._place, self._guessed = matcher.place, dict[object, Tensor]()
         count = min(_NEIGHBOURS, size - 1)
         self._cosines, self._neighbours = (
             nearest(self._plain, count) if count > 0 else (torch.zeros(size, 0), torch.zeros(size, 0).long())
         )
-        self.originals = find_copies(self.photos, wholes, self._neighbours[:, :3])
+        self.originals = find_copies(self.photos, F.normalize(self._summaries.looks, dim=-1), self._neighbours[:, :3])
         near = self._neighbours[:, :_SMOOTHED]
         pull = self._cosines[:, :_SMOOTHED].clamp(min=0).square()
         drawn = F.embedding_bag(near, self._plain, mode="sum", per_sample_weights=pull) if count > 0 else 0
@@ -105,16 +111,22 @@ class Pile:
 
     def label(self, index: int, label: Any) -> None:
         """Give a photo and its copies a class, which may be new. None or "None of these" says that it has no class."""
-        if isinstance(label, str) and not label.strip():
-            raise InputError("A label can't be empty. For a photo of no class, give None.")
+        label = _meant(label)
         self.unlabel(index)
-        self.task.say(self._items(index), None if _is_refusal(label) else label)
+        self.task.say(self._items(index), label)
+
+    def label_group(self, indices: Iterable[int], label: Any) -> None:
+        """Give a whole group a class, without a look at each photo. Such labels count less, `suggest` may ask about
+        them, and a photo's own label goes before them.
+        """
+        self.task.say_of_group(self._items(*indices), _meant(label))
 
     def unlabel(self, index: int) -> None:
         """Take back the answer for a photo and its copies. A class that nothing else speaks of goes with it."""
         items = self._items(index)
+        labels = {said.label for item in items for said in (item.said, item.said_of_group) if said}
         self.task.leave_to_model(items)
-        for label in {item.label for item in items} - {None, *self.task.filled_classes(), *self.task.descriptions}:
+        for label in labels - {None, *self.task.filled_classes(), *self.task.descriptions}:
             self.task.remove_class(label)
 
     def skip(self, index: int) -> None:
@@ -131,7 +143,8 @@ class Pile:
 
     def follow(self, task: Task) -> None:
         """Work on another task, which has the pile's photos among its queries."""
-        self.task, self.settings["use_names"] = task, task.settings.use_names
+        self.task = task
+        self.settings |= {"use_names": task.settings.use_names, "refine": task.settings.refine}
 
     def copies(self, index: int) -> list[int]:
         """The photo and its copies and near-copies."""
@@ -144,44 +157,47 @@ class Pile:
 
     def search(self, phrase: str) -> list[int]:
         """All indices, the best match first."""
-        if self._meanings is None:
+        if not self._method.reads_text:
             raise InputError(f"Searching needs an encoder that reads text, such as {DEFAULT_ENCODER}.")
-        fits = self._meanings @ self.encoder.read_text([sentence(phrase)])[0]
+        fits = self._summaries.meanings @ self.encoder.read_text([sentence(phrase)])[0]
         return fits.argsort(descending=True, stable=True).tolist()
 
     def suggest(self, count: int = 1) -> list[int]:
-        """The photos to ask about next: first typical ones of parts that no answer covers, then close calls."""
-        (_, scores, taught), given = self._quick_scores(), self.given
+        """The photos to ask about next: first typical ones of parts that no answer covers, then close calls.
+
+        A photo that was named with its group is a close call if another class comes near that label, or beats it.
+        """
+        given, by_group = self.given, self._given_by_group()
         is_open = torch.tensor([original == index for index, original in enumerate(self.originals)], dtype=torch.bool)
-        is_open[[*given, *self.skipped]] = False
-        cover = F.pad(linear(self._plain, taught), (0, 1)).amax(1)
-        margins = -scores.topk(2).values.diff()[:, 0] if scores.shape[1] > 1 else torch.zeros(len(self))
+        is_open[[*(given.keys() - by_group.keys()), *self.skipped]] = False
+        looked_at = [item.photo for item in self.task.annotated if item.teaches]
+        taught = self._place(self._method.summaries(looked_at)[:, None, : self.encoder.dim])[:, 0]
+        cover = F.pad(linear(self._plain, F.normalize(taught, dim=-1)), (0, 1)).amax(1)
+        cover[list(by_group)] = 1
+        margins = self._margins(by_group)
         first = (self._cosines.clamp(min=0).square().sum(1) + 1).max() if len(self) else 1
         chosen: list[int] = []
         while len(chosen) < count and is_open.any():
             gains = (self._cosines - cover[self._neighbours]).relu().square().sum(1) + (1 - cover).square()
-            turn = len(given) + len(chosen)
-            if scores.shape[1] < 2 or gains[is_open].max() > _NEW * first or turn % 3 == 0:
+            most, is_its_turn = gains[is_open].max(), (len(looked_at) + len(chosen)) % _EXPLORING_EVERY == 0
+            if len(self._classes()) < 2 or most > _NEW * first or (is_its_turn and most > _LEAST_GAIN):
                 index = int(gains.masked_fill(~is_open, -1).argmax())
             else:
                 index = int(margins.masked_fill(~is_open, torch.inf).argmin())
             chosen.append(index)
             is_open[index], likeness = False, self._plain @ self._plain[index]
-            cover, margins = torch.maximum(cover, likeness), margins + 0.2 * likeness.relu().square()
+            cover, margins = torch.maximum(cover, likeness), margins + _SETTLED * likeness.relu().square()
         return chosen
 
     def likely(self, index: int, count: int = 5) -> list[Any]:
-        """The classes that a photo is likeliest to be of, quickly."""
-        classes, scores, _ = self._quick_scores()
-        return [classes[place] for place in scores[index].argsort(descending=True)[:count]]
+        """The classes that a photo is likeliest to be of."""
+        classes = self._classes()
+        return [classes[place] for place in self._logits()[index].argsort(descending=True)[:count]]
 
     def classifier(self) -> Model:
-        """Fitted to the answers so far."""
-        model = Model(
-            self.encoder, descriptions=dict(self.descriptions) if self._reads_names else None, **self.settings
-        )
-        photos, labels = [item.photo for item in self.task.examples], [item.label for item in self.task.examples]
-        return model.fit(photos, labels, strangers=[item.photo for item in self.task.strangers])
+        """Fitted to the answers so far and, with `refine`, to the pile. It answers for each photo on its own."""
+        settings = {name: value for name, value in self.settings.items() if name != "refine"}
+        return Model.from_task(self.task, self.encoder, with_pile=self.settings["refine"], **settings)
 
     def labels(self) -> list[Any]:
         """The closest class of every photo, in order. A person's answer stands, and with no class yet all are None."""
@@ -193,52 +209,50 @@ class Pile:
 
     @property
     def _reads_names(self) -> bool:
-        return self._meanings is not None and self.settings.get("use_names", True)
+        return self._method.reads_text and self.settings.get("use_names", True)
 
     def _classes(self) -> list[Any]:
-        return sorted(self.task.classes if self._reads_names else self.task.filled_classes())
+        return sorted(self.task.taught_classes() if self._reads_names else self.task.filled_classes())
 
-    def _items(self, index: int) -> list[Item]:
-        """The task's queries for a photo and its copies."""
-        check_number("index", index, 0, len(self) - 1, whole=True)
-        keys = {self.photos[copy].key for copy in self.copies(index)}
+    def _given_by_group(self) -> dict[int, Any]:
+        named = {item.photo.key: item.label for item in self.task.named_in_groups}
+        return {index: named[photo.key] for index, photo in enumerate(self.photos) if photo.key in named}
+
+    def _items(self, *indices: int) -> list[Item]:
+        """The task's queries for photos and their copies."""
+        for index in indices:
+            check_number("index", index, 0, len(self) - 1, whole=True)
+        originals = {self.originals[index] for index in indices}
+        keys = {photo.key for photo, original in zip(self.photos, self.originals, strict=True) if original in originals}
         return [item for item in self.task.queries if item.photo.key in keys]
 
-    def _read(self, progress: Progress | None) -> tuple[Tensor, Tensor | None, Tensor]:
-        """Each photo's condensed set, its meaning, and its whole image's vector. All sets at once would take GBs."""
-        stream, shape = counted(self.encoder.stream(self.photos), len(self), progress), self._matcher.unplaced.shape[1:]
-        chunks = (collect(chunk, len(chunk), shape) for chunk in batched(stream, _SAMPLE))
-        parts = [
-            (*self._condensed(sets), F.normalize(sets[:, 0], dim=-1))
-            for sets in chain([torch.zeros(0, *shape)], chunks)
-        ]
-        plain, meanings, wholes = zip(*parts, strict=True)
-        return torch.cat(plain), None if meanings[0] is None else torch.cat(meanings), torch.cat(wholes)
+    def _margins(self, by_group: Mapping[int, Any]) -> Tensor:
+        """How far each photo's label leads every other class. That is its group's label, or else its best class."""
+        logits, places = self._logits(), {label: place for place, label in enumerate(self._classes())}
+        if len(places) < 2:
+            return torch.zeros(len(self))
+        held = logits.argmax(1)
+        named = {index: places[label] for index, label in by_group.items() if label is not None}
+        held[list(named)] = torch.tensor(list(named.values()), dtype=torch.long)
+        return logits.gather(1, held[:, None])[:, 0] - logits.scatter(1, held[:, None], -torch.inf).amax(1)
 
-    def _condensed(self, sets: Tensor) -> tuple[Tensor, Tensor | None]:
-        network = self.encoder.network
-        vectors = torch.cat(in_lanes(self._matcher.condense, sets.split(32)))
-        return vectors, network.meaning(sets[:, 0]) if network.reads_text else None
-
-    def _quick_scores(self) -> tuple[list[Any], Tensor, Tensor]:
-        """The classes, a score [photos, classes] from the ridge regression and the names, and the answered vectors."""
-        classes, given, described = self._classes(), self.given, self.descriptions
-        rows = [index for index, label in given.items() if label is not None]
-        in_pile = {self.photos[row].key for row in rows}
-        others = [item for item in self.task.examples if item.photo.key not in in_pile]
-        outside, meanings = self._condensed(self.encoder.encode([item.photo for item in others]))
-        answered = torch.cat([self._plain[list(given)], outside])
-        if not classes:
-            return classes, torch.zeros(len(self), 0), answered
-        places = {label: place for place, label in enumerate(classes)}
-        labels = [places[label] for label in (*map(given.get, rows), *(item.label for item in others))]
-        targets = F.one_hot(torch.tensor(labels, dtype=torch.long), len(classes)).float()
-        vectors = torch.cat([self._plain[rows], outside])
-        ridge = Ridge(vectors, usual_penalty(targets, spread(vectors, targets)) * crowding(targets))
-        if self._meanings is None or meanings is None or not self._reads_names:
-            return classes, self._plain @ ridge.weights(targets), answered
-        names = self.encoder.read_text([sentence(label, described.get(label)) for label in classes]).T
-        cosines = torch.cat([self._meanings[rows], meanings]) @ names
-        naming = Naming(cosines, targets, ridge)
-        scores = self._plain @ ridge.weights(targets - naming.evidence(cosines))
-        return classes, scores + naming.evidence(self._meanings @ names), answered
+    def _logits(self) -> Tensor:
+        """The learner's, [photos, classes]. Those for the last state of the task are kept."""
+        classes, examples, described = self._classes(), self.task.examples, self.descriptions
+        if len(classes) < 2:
+            return torch.zeros(len(self), len(classes))
+        sentences = [sentence(label, described.get(label)) for label in classes] if self._reads_names else None
+        said = tuple((item.photo.key, item.label, item.teaches) for item in examples)
+        if (state := (said, repr((classes, sentences)), self.settings["refine"])) not in self._guessed:
+            places = {label: place for place, label in enumerate(classes)}
+            lesson = Lesson(
+                Summaries.of(self._method.summaries([item.photo for item in examples]), self.encoder.dim),
+                torch.tensor([places[item.label] for item in examples], dtype=torch.long),
+                len(classes),
+                self.encoder.read_text(sentences) if sentences else None,
+                torch.tensor([not item.teaches for item in examples], dtype=torch.bool),
+                self._unlabelled if self.settings["refine"] else None,
+            )
+            calibration = Calibration.of(self._method.tuning, DEFAULT_METRIC) or UNCALIBRATED
+            self._guessed = {state: Learner(lesson, self.encoder.rule, calibration).logits(self._summaries)}
+        return self._guessed[state]

@@ -8,13 +8,14 @@ from scipy.special import betaincinv
 
 from fewshot.classifier.answers import Answer
 from fewshot.classifier.outcomes import Outcome
+from fewshot.tasks.annotations import Item
 from fewshot.tasks.task import Task
 
 
 class SpotCheck(NamedTuple):
     right: int
     checked: int
-    unchecked: int  # photos that only the model has labelled
+    unchecked: int  # photos that only the model has labelled, or that were named with their group
 
     @property
     def accuracy(self) -> float:
@@ -41,6 +42,7 @@ class SpotCheck(NamedTuple):
 def spot_check(task: Task, outcomes: Sequence[Outcome]) -> SpotCheck:
     """Photos that were taught are no part of it: they are the hard ones, and the model has seen them.
 
+    What is checked is the label that a photo would be left with: its group's if it has one, and else the model's.
     An answer holds for every file with the same pixels, but those were one draw, and count once.
     """
     rest = [
@@ -48,11 +50,16 @@ def spot_check(task: Task, outcomes: Sequence[Outcome]) -> SpotCheck:
         for item, one in zip(task.queries, outcomes, strict=True)
         if not item.teaches and isinstance(one.answer, Answer)
     ]
-    marks = {item.photo.key: answer.is_right(item.label, task.classes) for item, answer in rest if item.said}
+    classes = set(task.taught_classes())
+
+    def is_right(item: Item, answer: Answer) -> bool:
+        return item.said_of_group.label == item.label if item.said_of_group else answer.is_right(item.label, classes)
+
+    marks = {item.photo.key: is_right(item, answer) for item, answer in rest if item.said}
     return SpotCheck(sum(marks.values()), len(marks), sum(not item.said for item, _ in rest))
 
 
 def next_to_check(task: Task, outcomes: Sequence[Outcome]) -> int | None:
-    """The index of a query that no person has labelled, in a random order that every tab agrees on."""
+    """The index of a query that no person has looked at, in a random order that every tab agrees on."""
     waiting = [index for index, one in enumerate(outcomes) if isinstance(one.answer, Answer) and not one.by_person]
     return min(waiting, key=lambda index: task.queries[index].id, default=None)  # an id is a hash

@@ -14,6 +14,7 @@ from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import ClientDisconnect
 
+from fewshot.classifier.answers import Answer
 from fewshot.classifier.model import Model
 from fewshot.classifier.report import answer_record
 from fewshot.data.names import printable
@@ -27,7 +28,7 @@ MAX_FILES = 1000  # in a request
 _FILES = {"type": "array", "items": {"type": "string", "format": "binary"}, "minItems": 1, "maxItems": MAX_FILES}
 _FORM = {"type": "object", "properties": {"files": _FILES}, "required": ["files"]}
 _REFUSALS = {
-    400: "The request is not multipart with parts named files, or its host is not allowed.",
+    400: "The request is not multipart with parts named files, its host is not allowed, or it asks for maps in vain.",
     401: "The token is missing or wrong.",
     411: "There is no Content-Length.",
     413: "The body is too large.",
@@ -36,7 +37,11 @@ _REFUSALS = {
 
 
 class Row(BaseModel):
-    """The columns of `fewshot classify`. A file that can't be read has only `file` and `error`."""
+    """The columns of `fewshot classify`. A file that can't be read has only `file` and `error`.
+
+    With a good class and `?maps=true`, `fault_map` has rows of places: 0 is as far from the good examples as a good
+    photo's worst places usually are, and 1 twice that.
+    """
 
     file: str
     label: str | int | float | bool | None = None
@@ -48,6 +53,7 @@ class Row(BaseModel):
     answer: str | int | float | bool | None = None
     labelled_by: str | None = None
     score: float | None = None
+    fault_map: list[list[float]] | None = None
     error: str | None = None
 
 
@@ -59,6 +65,14 @@ def make_service(model: Model, hosts: Collection[str] = LOOPBACK, token: str | N
     service = FastAPI(title="Fewshot Explorer", version=version("fewshot"), docs_url=None, redoc_url=None)
     service.add_middleware(Guard, hosts=hosts, token=token)
     batcher, examples = Batcher(model), [Path(name).name for name in model.example_names_]
+
+    def row_of(photo: Photo, answer: Answer | InputError, with_map: bool) -> Row:
+        if isinstance(answer, InputError):
+            return Row(file=photo.name, error=str(answer))
+        record = answer_record(answer, examples)
+        if with_map and answer.fault_map is not None:
+            record["fault_map"] = answer.fault_map.astype(float).round(2).tolist()
+        return Row(**record)
 
     @service.get("/health", summary="200 once it can answer")
     async def health() -> dict[str, str]:
@@ -75,13 +89,14 @@ def make_service(model: Model, hosts: Collection[str] = LOOPBACK, token: str | N
         responses={status: {"description": text} for status, text in _REFUSALS.items()},
         openapi_extra={"requestBody": {"required": True, "content": {"multipart/form-data": {"schema": _FORM}}}},
     )
-    async def classify(request: Request) -> list[Row]:
+    async def classify(request: Request, maps: bool = False) -> list[Row]:
+        if maps and not model.has_fault_maps_:
+            raise HTTPException(
+                400, "This classifier has no good class, or no encoder with patches, so it has no maps."
+            )
         photos = await _photos(request)
         answers = await asyncio.gather(*(asyncio.wrap_future(batcher.ask(photo)) for photo in photos))
-        return [
-            Row(file=photo.name, error=str(one)) if isinstance(one, InputError) else Row(**answer_record(one, examples))
-            for photo, one in zip(photos, answers, strict=True)
-        ]
+        return [row_of(photo, one, maps) for photo, one in zip(photos, answers, strict=True)]
 
     return service
 

@@ -12,8 +12,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fewshot.encoders.encoder import Encoder
-from fewshot.encoders.method import Method
-from fewshot.encoders.streams import Encoded
+from fewshot.encoders.method import Method, Reduction
+from fewshot.encoders.streams import Encoded, reduce_each
 from fewshot.errors import InputError
 from fewshot.matching.matcher import Matcher
 from fewshot.matching.metrics import class_means
@@ -38,6 +38,9 @@ class CropMethod(Method):
     def stream(self, images: Iterable[Source]) -> Iterator[Encoded]:
         for scene in stream_scenes(self.encoder, images, self.settings):
             yield scene if isinstance(scene, InputError) else self.vectors(scene)
+
+    def reduced_stream(self, images: Iterable[Source], reduction: Reduction) -> Iterator[Encoded]:
+        return reduce_each(self.stream(images), reduction.apply, images)
 
     def vectors(self, scene: Scene) -> Tensor:
         mean = F.normalize(scene.mean, dim=0)

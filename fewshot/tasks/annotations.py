@@ -7,7 +7,8 @@ from fewshot.photos.sources import Box, Photo
 
 # An annotation teaches the model, only checks its answer, or has no label yet and marks the part that is meant.
 Use = Literal["teaches", "checks", "marks"]
-Origin = Literal["person", "file"]
+# It comes from a person who looked at the photo, from one who named the whole group that it was in, or from a file.
+Origin = Literal["person", "group", "file"]
 
 
 class TaskPhoto(NamedTuple):
@@ -50,14 +51,24 @@ class Item(NamedTuple):
     label: Any = None  # its true class, where that is known
     said: Annotation | None = None  # the label that a person gave it, or gave the same pixels in another file
     group: str | None = None
+    said_of_group: Annotation | None = None  # its group's label, unless a person has taught the photo's own
 
     @property
     def teaches(self) -> bool:
+        """Whether a person who looked at this photo gave it a label to learn from."""
         return self.said is not None and self.said.use == "teaches"
 
     @property
     def is_example(self) -> bool:
+        """By its own label or by its group's."""
+        if self.said_of_group:
+            return self.said_of_group.label is not None
         return self.teaches and self.label is not None
+
+
+def group_annotation(photo_id: str, label: Any) -> Annotation:
+    """The label that a photo of the pile got when its whole group was named."""
+    return Annotation(f"{photo_id}-group", photo_id, label, "teaches", origin="group")
 
 
 def file_annotation(photo_id: str, label: str) -> Annotation:

@@ -11,14 +11,14 @@ from typing import Any, Self
 from fewshot.data.labelled import Labelled
 from fewshot.data.names import some
 from fewshot.photos.sources import Box, Photo, content_digest, crop
-from fewshot.tasks.annotations import Annotation, Item, TaskPhoto, Use
+from fewshot.tasks.annotations import Annotation, Item, TaskPhoto, Use, group_annotation
 from fewshot.tasks.history import History
 from fewshot.tasks.settings import TaskSettings
 
 UNTITLED = "My task"
 
 _ID_LENGTH = 12
-_VIEWS = ("annotated", "examples", "strangers", "queries")
+_VIEWS = ("annotated", "named_in_groups", "examples", "strangers", "queries")
 
 
 @dataclass
@@ -35,6 +35,7 @@ class Contents:
     descriptions: dict[Any, str] = field(default_factory=dict)  # by class, in the place of its name
     photos: dict[str, TaskPhoto] = field(default_factory=dict)
     annotations: dict[str, Annotation] = field(default_factory=dict)
+    named_in_checks: set[Any] = field(default_factory=set)  # classes that were made by an answer that only checks
     id: str | None = None
     history: History = field(default_factory=History)
 
@@ -42,6 +43,7 @@ class Contents:
         twin = copy.copy(self)
         twin.classes, twin.descriptions = self.classes.copy(), self.descriptions.copy()
         twin.photos, twin.annotations = self.photos.copy(), self.annotations.copy()
+        twin.named_in_checks = self.named_in_checks.copy()
         return twin
 
     # Views
@@ -56,28 +58,42 @@ class Contents:
         )
 
     @cached_property
+    def named_in_groups(self) -> tuple[Item, ...]:
+        """An item for each photo of the pile that teaches by its group's label, with that label."""
+        return tuple(
+            item._replace(label=item.said_of_group.label, said=None) for item in self.queries if item.said_of_group
+        )
+
+    @cached_property
     def examples(self) -> tuple[Item, ...]:
-        """What teaches a class, with the same pixels once."""
-        return _distinct(item for item in self.annotated if item.is_example)
+        """What teaches a class, with the same pixels once. Those that a person looked at come first."""
+        looked_at = [item for item in self.annotated if item.is_example]
+        return _distinct([*looked_at, *(item for item in self.named_in_groups if item.label is not None)])
 
     @cached_property
     def strangers(self) -> tuple[Item, ...]:
         """What teaches "none of these"."""
-        return _distinct(item for item in self.annotated if item.teaches and item.label is None)
+        looked_at = [item for item in self.annotated if item.teaches]
+        return _distinct(item for item in (*looked_at, *self.named_in_groups) if item.label is None)
 
     @cached_property
     def queries(self) -> tuple[Item, ...]:
         """The pile: an item for each photo that is to be classified."""
-        said_of_pixels = {item.photo.key: item.said for item in (*self.annotated, *self.examples, *self.strangers)}
+        teaching = _distinct(item for item in self.annotated if item.teaches)
+        said_of_pixels = {item.photo.key: item.said for item in (*self.annotated, *teaching)}
+        from_groups: dict[str, Annotation] = {}  # by pixels
+        for one in self.annotations.values():
+            if one.origin == "group":
+                from_groups.setdefault(self._classified_part(one.photo_id).key, one)
         from_files = {one.photo_id: one.label for one in self.annotations.values() if one.origin == "file"}
         items = []
         for held in self.photos.values():
             if held.in_pile:
-                own = self.annotations.get(held.id)
-                photo = held.part(own.box if own else None)
+                own, photo = self.annotations.get(held.id), self._classified_part(held.id)
                 said = own if own and own.use == "teaches" else said_of_pixels.get(photo.key)
                 label = said.label if said else from_files.get(held.id)
-                items.append(Item(held.id, held.id, photo, label, said, held.group))
+                said_of_group = None if said and said.use == "teaches" else from_groups.get(photo.key)
+                items.append(Item(held.id, held.id, photo, label, said, held.group, said_of_group))
         return tuple(items)
 
     @property
@@ -102,15 +118,20 @@ class Contents:
         filled = {item.label for item in self.examples}
         return [label for label in self.classes if label in filled]
 
+    def taught_classes(self) -> list[Any]:
+        """All but those that only a spot check has named, of which the model must know nothing."""
+        untaught = self.named_in_checks - set(self.filled_classes()) if self.named_in_checks else set()
+        return [label for label in self.classes if label not in untaught]
+
     def usable_classes(self, reads_names: bool) -> list[Any]:
-        return self.classes if reads_names and self.settings.use_names else self.filled_classes()
+        return self.taught_classes() if reads_names and self.settings.use_names else self.filled_classes()
 
     def described(self) -> dict[Any, str]:
         """The text for each class that has a description, or has nothing but its name."""
         bare = set(self.classes) - set(self.filled_classes())
         return {
             label: self.descriptions.get(label, label)
-            for label in self.classes
+            for label in self.taught_classes()
             if label in bare or label in self.descriptions
         }
 
@@ -124,7 +145,8 @@ class Contents:
         """Whether each annotation has its photo and its class, and each photo outside the pile has an annotation."""
         annotated = {one.photo_id for one in self.annotations.values()}
         outside = {held.id for held in self.photos.values() if not held.in_pile}
-        labels = {one.label for one in self.annotations.values() if one.is_persons_label}
+        labels = {one.label for one in self.annotations.values() if one.is_persons_label or one.origin == "group"}
+        labels |= self.named_in_checks
         return outside <= annotated <= self.photos.keys() and labels <= {*self.classes, None}
 
     def contradiction(self) -> tuple[Item, Item] | None:
@@ -161,6 +183,16 @@ class Contents:
             self.put(old._replace(label=label, use=use))
         if label is not None and label not in self.classes:
             self.classes.append(label)
+            if use == "checks":
+                self.named_in_checks.add(label)
+
+    def say_of_group(self, queries: Sequence[Item], label: Any) -> None:
+        """Give photos of the pile a group's label, in place of any that they had from another."""
+        self.withdraw(self._group_labels_of(queries))
+        for item in queries:
+            self.put(group_annotation(item.photo_id, label))
+        if label is not None and label not in self.classes:
+            self.classes.append(label)
 
     def withdraw(self, annotation_ids: Iterable[str]) -> None:
         """Take labels back. A photo of the pile keeps its box, and any other photo goes with its last annotation."""
@@ -177,6 +209,17 @@ class Contents:
         """Add an annotation, or replace the one with its id."""
         self.annotations[annotation.id] = annotation
         self._forget_views()
+
+    def _classified_part(self, photo_id: str) -> Photo:
+        """Of a photo of the pile."""
+        own = self.annotations.get(photo_id)
+        return self.photos[photo_id].part(own.box if own else None)
+
+    def _group_labels_of(self, items: Sequence[Item]) -> list[str]:
+        """The ids of the annotations that these pixels got with a group."""
+        keys = {item.photo.key for item in items}
+        by_group = (one for one in self.annotations.values() if one.origin == "group")
+        return [one.id for one in by_group if self._classified_part(one.photo_id).key in keys]
 
     def _put_photo(self, held: TaskPhoto) -> None:
         self.photos[held.id] = held

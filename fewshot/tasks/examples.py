@@ -1,6 +1,8 @@
 """What makes a set of examples fit to learn from. Loads no torch."""
 
-from collections.abc import Iterable
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,10 @@ import numpy as np
 from fewshot.data.names import NONE_OF_THESE
 from fewshot.errors import InputError
 from fewshot.photos.sources import Photo
+
+FEWEST_GOOD = 3  # examples, without which it can't be told how much good photos differ from each other
+_GOOD_NAME = re.compile(r"(good|ok|okay|normal|pass|passed|intact|flawless|no defects?|defect free)( parts?| ones?)?")
+_MOSTLY, _MOSTLY_FROM = 0.75, 10  # a class with this share of the examples, and this many, is the normal case
 
 
 def as_labels(labels: Iterable[Any]) -> list[Any]:
@@ -31,6 +37,23 @@ def check_labels(images: int, labels: list[Any], described: Iterable[Any] = ()) 
     if not labels:
         raise InputError("There are no examples and no names to classify by.")
     return set(labels)
+
+
+def good_class(classes: Collection[Any], labels: Iterable[Any]) -> Any:
+    """The class that the others seem to be faults of, from the labels of the examples that were given. Or None.
+
+    That is the only class, one whose name says so, or one that has most of the examples.
+    """
+    counts = Counter(labels)
+    if len(classes) == 1:
+        return next(iter(counts), None)
+    for label, count in counts.most_common():
+        is_called_good = _GOOD_NAME.fullmatch(re.sub(r"[-_]", " ", str(label)).casefold())
+        if is_called_good and count >= FEWEST_GOOD:
+            return label
+        if count >= max(_MOSTLY * counts.total(), _MOSTLY_FROM):
+            return label
+    return None
 
 
 def check_survivors(wanted: set[Any], left: set[Any]) -> None:

@@ -22,6 +22,7 @@ from fewshot.storage.cache import FEATURES
 from fewshot.storage.files import read_whole, write_whole, writing
 from fewshot.storage.records import dump_record, parse_record, reading
 from fewshot.tasks.history import MAX_STEPS, History, Step
+from fewshot.tasks.migration import STEP_MIGRATIONS
 from fewshot.tasks.patches import Patch, RowChange, Tables, difference, inverse
 from fewshot.tasks.record import VERSION, FindPhoto, from_record, record_of, to_tables
 from fewshot.tasks.task import Task
@@ -77,7 +78,7 @@ class TaskFolder:
 
     def read_patch(self, step: Step) -> Patch:
         with reading("task step", str(path := self.path / "steps" / step.id)):
-            record = parse_record("task step", VERSION, gzip.decompress(read_whole(path)), str(path))
+            record = parse_record("task step", VERSION, gzip.decompress(read_whole(path)), str(path), STEP_MIGRATIONS)
             return [RowChange(*change) for change in record["patch"]]
 
     def write_patch(self, step: Step, patch: Patch) -> None:

@@ -70,4 +70,10 @@ def _pixels(row: Row) -> tuple[object, ...]:
     return row["digest"], *(row["box"] or ())
 
 
-MIGRATIONS: dict[int, Migration] = {1: _to_version_2, 2: _to_version_3}
+def _to_version_4(record: dict[str, Any]) -> dict[str, Any]:
+    """Version 3 didn't record how a class or a label was given, so all count as typed and as looked at."""
+    return record | {"named_in_checks": {}}
+
+
+MIGRATIONS: dict[int, Migration] = {1: _to_version_2, 2: _to_version_3, 3: _to_version_4}
+STEP_MIGRATIONS: dict[int, Migration] = {3: lambda record: record}  # version 4 changed no row that 3 has

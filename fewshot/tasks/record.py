@@ -14,7 +14,7 @@ from fewshot.tasks.patches import Tables
 from fewshot.tasks.settings import TaskSettings
 from fewshot.tasks.task import Task
 
-VERSION = 3
+VERSION = 4
 _HEXADECIMAL = re.compile(r"[0-9a-f]{16,64}")
 _USES, _ORIGINS = get_args(Use), get_args(Origin)
 
@@ -39,8 +39,9 @@ def to_tables(task: Task) -> Tables:
     }
     return {
         "about": {"title": task.title},
-        "settings": asdict(task.settings),
+        "settings": {name: value for name, value in asdict(task.settings).items() if value is not None},
         "classes": {label: task.descriptions.get(label, "") for label in task.classes},
+        "named_in_checks": {label: True for label in task.classes if label in task.named_in_checks},
         "photos": photos,
         "annotations": annotations,
     }
@@ -67,6 +68,7 @@ def from_tables(tables: Tables, find: FindPhoto) -> Task:
         {label: text for label, text in tables["classes"].items() if _text(text)},
         {id: photo(id, row) for id, row in tables["photos"].items()},
         {id: annotation(id, row) for id, row in tables["annotations"].items()},
+        set(tables["named_in_checks"]),
     )
 
 

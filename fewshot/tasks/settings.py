@@ -9,6 +9,8 @@ from fewshot.matching.names import DEFAULT_METRIC, DEFAULT_TOP_M, check_metric
 from fewshot.simplex.settings import SimplexSettings
 
 DEFAULT_KEEP = 0.94  # the share of real members that "none of these" aims to keep
+MOST_AIM = 0.999  # no threshold catches every fault, or keeps every good photo, for certain
+NO_GOOD_CLASS = ""  # as the setting `good`
 DEFAULT_LEARNING = "ridge"
 LEARNINGS = {
     "ridge": "Weighs what tells the examples of your classes apart. Better with more examples.",
@@ -26,6 +28,9 @@ class TaskSettings:
     simplex: dict[str, Any] = field(default_factory=dict)  # changes to the encoder's SimplexSettings
     use_names: bool = True
     learning: str = DEFAULT_LEARNING
+    good: Any = None  # the class that the others are faults of, or NO_GOOD_CLASS. None leaves it to `good_class`
+    catch: float | None = None  # the share of faulty photos to call faulty
+    keep_good: float | None = None  # or the share of good photos to call good
 
     def __post_init__(self) -> None:
         if not isinstance(self.encoder, str):
@@ -37,6 +42,16 @@ class TaskSettings:
         check_choice("way of learning", self.learning, LEARNINGS)
         for name in ("refine", "use_names"):
             check_choice(f"value of {name}", getattr(self, name), (True, False))
+        check_aim(self.catch, self.keep_good)
+
+
+def check_aim(catch: float | None, keep_good: float | None) -> None:
+    if catch is not None and keep_good is not None:
+        raise InputError("Ask to catch a share of the faults or to keep a share of the good, but not both.")
+    if catch is not None:
+        check_number("catch, the share of faults to catch,", catch, 0.5, MOST_AIM)
+    if keep_good is not None:
+        check_number("keep_good, the share of good photos to keep,", keep_good, 0.5, MOST_AIM)
 
 
 def check_keep(keep: float) -> None:

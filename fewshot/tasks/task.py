@@ -95,6 +95,10 @@ class Task(Contents):
         """Make photos examples of a class, which must exist unless it `is_new`, or teach that they are of none."""
         self.say(self._current(items), self._class_to_use(label, is_new), "teaches")
 
+    def name_group(self, queries: Sequence[Item], label: str | None, is_new: bool = False) -> None:
+        """Give photos of the pile a label without a look at each. A label that a photo has by itself goes before it."""
+        self.say_of_group(self._current(queries), self._class_to_use(label, is_new))
+
     def spot_check(self, query: Item, label: str | None, is_new: bool = False) -> None:
         """Note a photo's true class. The annotation only checks, so it stays a fair test."""
         self.say(self._current([query]), self._class_to_use(label, is_new), "checks")
@@ -106,12 +110,14 @@ class Task(Contents):
 
     def leave_to_model(self, queries: Sequence[Item]) -> None:
         """Take back the labels of photos of the pile. An example that was added with the same pixels stays."""
-        twins = self._labels_of(self._current(queries))
-        self.withdraw(twin.id for twin in twins if self.in_pile(twin))
+        queries = self._current(queries)
+        own = [twin.id for twin in self._labels_of(queries) if self.in_pile(twin)]
+        self.withdraw([*own, *self._group_labels_of(queries)])
 
     def remove_examples(self, examples: Sequence[Item]) -> None:
         """Stop examples or strangers from teaching. Those that are photos of the pile stay there."""
-        self.withdraw(twin.id for twin in self._labels_of(examples) if twin.teaches)
+        own = [twin.id for twin in self._labels_of(examples) if twin.teaches]
+        self.withdraw([*own, *self._group_labels_of(examples)])
 
     def choose_object(self, item: Item, box: Box | None) -> None:
         """Make a photo stand for the part inside `box`, wherever its pixels are used. None leaves the part open."""
@@ -135,6 +141,7 @@ class Task(Contents):
         labels = list(map(self._class_name, names))
         self.check_room((), labels)
         self.classes = list(dict.fromkeys([*self.classes, *labels]))
+        self.named_in_checks -= set(labels)
 
     def rename_class(self, old: str, new: str) -> None:
         """Renaming to an existing class merges the two."""
@@ -144,6 +151,13 @@ class Task(Contents):
         self._check_class(old)
         if (text := self.descriptions.pop(old, None)) is not None:
             self.descriptions.setdefault(new, text)
+        if old in self.named_in_checks and new not in self.classes:
+            self.named_in_checks.add(new)
+        elif old not in self.named_in_checks:
+            self.named_in_checks.discard(new)
+        self.named_in_checks.discard(old)
+        if self.settings.good == old:
+            self.settings = replace(self.settings, good=new)
         if new in self.classes:
             self.classes.remove(old)
         else:
@@ -157,12 +171,17 @@ class Task(Contents):
         self.descriptions.pop(label, None)
         if text.strip():
             self.descriptions[label] = clean_label(text)
+            self.named_in_checks.discard(label)
 
     def remove_class(self, label: str) -> None:
         """With its examples. Photos of the pile that had this label stay there."""
         self.descriptions.pop(label, None)
         self.classes = [other for other in self.classes if other != label]
-        self.withdraw(item.id for item in self.annotated if item.label == label)
+        self.named_in_checks.discard(label)
+        if self.settings.good == label:
+            self.settings = replace(self.settings, good=None)
+        by_group = [one.id for one in self.annotations.values() if one.origin == "group" and one.label == label]
+        self.withdraw([*(item.id for item in self.annotated if item.label == label), *by_group])
 
     # Checks
 

@@ -49,7 +49,6 @@ class Dinov2Siglip2(Dinov2):
         self.add_part("token", width, width, unit)
         self.add_part("meaning", self._width, self._width, unit * _GAIN)
         self.add_part("detail", width, detail_dim, unit)
-        self.late = self.parts["meaning"]
 
     def _pooled(self, pixels: Tensor) -> Pooled:
         plain = pixels.float() * self._std.to(pixels.device) + self._mean.to(pixels.device)
@@ -64,14 +63,7 @@ class Dinov2Siglip2(Dinov2):
         return super().trunk(pixels), self._pooled(pixels)
 
     def backbone(self, pixels: Tensor) -> Tensor:
-        return _between(super().backbone(pixels), self.late_part(pixels))
-
-    def early_part(self, pixels: Tensor) -> Tensor:
-        looks = super().backbone(pixels)
-        return _between(looks, looks.new_zeros(*looks.shape[:2], self._width))
-
-    def late_part(self, pixels: Tensor) -> Tensor:
-        return self._meanings(self._pooled(pixels), self.boxes)
+        return _between(super().backbone(pixels), self._meanings(self._pooled(pixels), self.boxes))
 
     def read(self, state: State, boxes: Tensor, watch: list[Tensor] | None = None) -> Tensor:  # type: ignore[override]
         return _between(super().read(state[0], boxes, watch), self._meanings(state[1], boxes))

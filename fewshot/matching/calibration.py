@@ -1,10 +1,9 @@
-"""From scores to probabilities, and to "none of these". evaluation/calibrating.py fits the coefficients.
+"""From the prototypes' scores to probabilities, and to "none of these". evaluation/calibrating.py fits them.
 
 How far scores can be trusted depends on the task: on its number of classes and examples, and on how
 alike its classes are. Both models are linear in a few such terms.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,10 +12,9 @@ import torch
 from torch import Tensor
 
 from fewshot.errors import check_choice, check_number
-from fewshot.tasks.settings import check_keep
 
 KEEP_LEVELS = (0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.925, 0.95, 0.975, 0.99, 0.999)
-TABLES = {False: "calibration", True: "ridge_calibration"}  # in a checkpoint's tuning
+TABLE = "calibration"  # in a checkpoint's tuning
 MOST_CLASSES, MOST_SHOTS = 30, 10  # the models were fitted up to here, and are held level beyond
 
 
@@ -39,35 +37,32 @@ class Calibration:
     typical: list[float]  # the best score that a real member gets
     spread: list[float]  # the logarithm of that score's deviation
     cutoffs: list[float]  # in deviations from typical, the score that keeps each of KEEP_LEVELS of members
-    named: Sequence[float] = (0.0, 0.0, 0.0)  # what the first three gain per unit of the names' strength
 
     def __post_init__(self) -> None:
-        for name, count in {"sharpness": 9, "typical": 7, "spread": 7, "cutoffs": len(KEEP_LEVELS), "named": 3}.items():
+        for name, count in {"sharpness": 9, "typical": 7, "spread": 7, "cutoffs": len(KEEP_LEVELS)}.items():
             check_choice(f"length of the calibration's {name}", len(getattr(self, name)), [count])
             for value in getattr(self, name):
                 check_number(f"The calibration's {name}", value, -1e4, 1e4)
 
     @classmethod
-    def of(cls, tuning: dict[str, Any], metric: str, fitted: bool = False) -> "Calibration | None":
-        """A checkpoint's calibration. A crop metric that has none borrows that of concat, which it resembles.
-
-        `fitted` asks for that of the ridge regression, and not the prototypes'.
-        """
-        table = tuning.get(TABLES[fitted], {})
+    def of(cls, tuning: dict[str, Any], metric: str) -> "Calibration | None":
+        """A checkpoint's calibration. A crop metric that has none borrows that of concat, which it resembles."""
+        table = tuning.get(TABLE, {})
         fields = table.get(metric) or table.get("concat")
-        return cls(**fields) if fields else None
+        return cls(*(fields[name] for name in cls.__dataclass_fields__)) if fields else None
 
-    def scale(self, best: Tensor, terms: Tensor, strength: float) -> Tensor:
-        return _grown(query_terms(best, terms) @ torch.tensor(self.sharpness) + self.named[0] * strength)
+    def scale(self, best: Tensor, terms: Tensor) -> Tensor:
+        return _grown(query_terms(best, terms) @ torch.tensor(self.sharpness))
 
-    def standing(self, best: Tensor, terms: Tensor, strength: float) -> Tensor:
+    def typical_score(self, terms: Tensor) -> Tensor:
+        return terms @ torch.tensor(self.typical)
+
+    def membership(self, best: Tensor, terms: Tensor) -> Tensor:
         """How a best score compares with a real member's, in deviations."""
-        typical = terms @ torch.tensor(self.typical) + self.named[1] * strength
-        return (best - typical) / _grown(terms @ torch.tensor(self.spread) + self.named[2] * strength)
+        return (best - self.typical_score(terms)) / _grown(terms @ torch.tensor(self.spread))
 
     def cutoff(self, keep: float) -> float:
-        """The standing below which an image is "none of these", if that is to keep this share of members."""
-        check_keep(keep)
+        """The membership below which an image is "none of these", if that is to keep this share of members."""
         return -np.inf if keep == 1 else float(np.interp(keep, KEEP_LEVELS, self.cutoffs))
 
 
@@ -77,11 +72,3 @@ UNCALIBRATED = Calibration([3.0] + [0.0] * 8, [0.0] * 7, [0.0] * 7, [-9.0] * len
 
 def _grown(logarithm: Tensor) -> Tensor:
     return logarithm.clamp(-12, 12).exp()
-
-
-def task_sharpening(logits: Tensor, classes: Tensor) -> float:
-    """The factor on logits that best fits examples [examples, classes] that were left out, held near 1 by a prior."""
-    steps = torch.linspace(-1.5, 1.5, 61)
-    right = torch.stack([(logits * step.exp()).softmax(1).gather(1, classes[:, None])[:, 0] for step in steps])
-    slips = 0.01 / logits.shape[1]  # so that one wrong label can't flatten everything
-    return float(steps[((right + slips).log().sum(1) - 0.5 * (steps / 0.3).square()).argmax()].exp())

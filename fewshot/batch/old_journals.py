@@ -1,7 +1,11 @@
-"""What is needed to take over a journal of version 1, which knew a photo only by its path as typed."""
+"""What is needed to take over a journal of an earlier version. Version 1 knew a photo only by its path as typed.
+
+Their fingerprints say whether a classifier skipped its larger backbone for easy photos, and either is accepted.
+"""
 
 import json
 from collections.abc import Iterator
+from itertools import product
 from typing import Any
 
 from fewshot.batch.database import Database
@@ -15,7 +19,7 @@ _COLUMNS = (
 )
 
 
-def fingerprints(model: Model) -> Iterator[str]:
+def fingerprints_1(model: Model) -> Iterator[str]:
     """Each fingerprint that version 1 may hold for this classifier.
 
     It was the digest of a `repr`, which is spelled out here. That differed between a fitted classifier and a loaded
@@ -24,16 +28,23 @@ def fingerprints(model: Model) -> Iterator[str]:
     checkpoint, settings, learnt = model.snapshot()
     encoder = checkpoint.fingerprint() if checkpoint else None
     arguments = ", ".join(f"{name}={settings[name]!r}" for name in _SETTINGS)
-    shortcut = ", 'shortcut'" if model.takes_shortcut() else ""
     described = dict(settings["descriptions"])
-    for descriptions in (described, described or None):
+    for descriptions, shortcut in product((described, described or None), ("", ", 'shortcut'")):
         made_of = f"({encoder!r}, TaskSettings(encoder='', {arguments}), {descriptions!r}{shortcut})"
         for sources in (learnt.photo_keys, learnt.features_digest()):
             yield content_digest(f"({made_of}, {learnt.labels!r}, {sources!r})".encode())
 
 
+def fingerprints_2(model: Model) -> Iterator[str]:
+    """Each fingerprint that version 2 may hold for this classifier."""
+    saved = model.snapshot()
+    settings = {name: saved.settings[name] for name in (*_SETTINGS, "descriptions")}
+    for shortcut in (False, True):
+        yield saved.digest_with(settings | {"shortcut": shortcut})
+
+
 def take_records(database: Database) -> Iterator[dict[str, Any]]:
-    """Its rows in order. Their table is dropped after the last."""
+    """The rows of version 1, in order. Their table is dropped after the last."""
     for (values,) in database.stream("SELECT record FROM answers ORDER BY rowid"):
         yield dict(zip(_COLUMNS, json.loads(values), strict=True))
     database.run("DROP TABLE answers")

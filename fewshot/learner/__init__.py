@@ -1,0 +1,1 @@
+"""The one model of a task's names, examples and unlabelled photos. docs/learner.md has its formulas."""
