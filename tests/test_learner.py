@@ -1,7 +1,6 @@
 """The learner: every kind of evidence adds to the others, and what it learnt is kept."""
 
 import random
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -47,7 +46,7 @@ def test_no_correction_leaves_more_wrong_photos_than_before(default, refine):
         chance, taught = random.Random(seed), []
         for step in range(steps + 1):
             model = Classifier(default, refine=refine, descriptions=LOOSE_NAMES)
-            model.fit([replace(photos[at], box=(0, 0, 1, 1)) for at in taught], TRUTH[taught].tolist())
+            model.fit([photos[at] for at in taught], TRUTH[taught].tolist())
             mistakes = np.flatnonzero(model.predict(photos) != TRUTH).tolist()
             assert not set(mistakes) & set(taught)
             wrong[seed, step] = len(mistakes)

@@ -34,7 +34,7 @@ from fewshot.matching.matcher import Matcher
 from fewshot.matching.names import DEFAULT_METRIC, DEFAULT_TOP_M, SET_METRICS
 from fewshot.matching.terms import Match
 from fewshot.methods import make_method
-from fewshot.photos.sources import Box, Photo, Source, as_photos, several
+from fewshot.photos.sources import WHOLE, Box, Photo, Source, as_photos, several
 from fewshot.progress import Progress, counted
 from fewshot.storage.records import reading
 from fewshot.tasks import file as task_file
@@ -152,7 +152,8 @@ class Model:
             settings |= {"catch": None, "keep_good": None}
         learns_from_pile = task.settings.refine if with_pile is None else with_pile
         return cls(**settings).fit(
-            [one.photo for one in task.examples],
+            # A photo of the pile teaches by the part that is classified, so no name may pick another.
+            [replace(one.photo, box=one.photo.box or WHOLE) if task.in_pile(one) else one.photo for one in task.examples],
             labels,
             progress,
             strangers=[one.photo for one in task.strangers],
@@ -456,7 +457,8 @@ class Model:
 
     def _pick_objects(self, photos: list[Photo]) -> Self:
         lesson = self.scorer_.learner.lesson
-        if lesson.names is None or self._settings.metric not in SET_METRICS:
+        # Where some classes have no example, the examples are likely to be corrections, which must stay as they are.
+        if lesson.names is None or not lesson.filled.all() or self._settings.metric not in SET_METRICS:
             return self
         may_pick = torch.from_numpy(np.isin(self.classes_, self.names_used_)) & (lesson.shots <= FEW_EXAMPLES)
         is_open = torch.tensor([photo.box is None for photo in photos], dtype=torch.bool)

@@ -11,7 +11,7 @@ from PIL import Image
 from torch import Tensor
 
 from fewshot.errors import InputError
-from fewshot.photos.sources import Box, Photo, Source, as_photo, several
+from fewshot.photos.sources import WHOLE, Box, Photo, Source, as_photo, several
 from fewshot.progress import Progress, counted
 from fewshot.runtime.workers import batched, decoders
 from fewshot.storage.cache import FEATURES, Key, cache_key
@@ -133,7 +133,7 @@ def _digested(photo: Photo) -> Photo | InputError:
 
 
 def _key(photo: Photo, what: object) -> Key:
-    return cache_key(photo.digest, what, photo.box)
+    return cache_key(photo.digest, what, None if photo.box == WHOLE else photo.box)
 
 
 def _cached(photos: dict[int, Photo], what: object, on_disk: bool = True) -> dict[int, Tensor]:
