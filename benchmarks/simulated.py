@@ -23,7 +23,7 @@ USES = {
     "uneven examples": 1,
     "some classes bare": 1.5,
     "names alone": 0.5,
-    "names, corrected": 5,
+    "names, corrected": 6,
     "one example, corrected": 1,
     "shifted": 1,
     "shifted, corrected": 3,
@@ -120,7 +120,8 @@ def draw_use(photos: Photos, others: list[Photos], junk: Tensor | None, seed: in
     ]
 
     examples = photos.summaries.take(torch.cat([rows[:count] for rows, count in zip(members, shots, strict=True)]))
-    labels, by_group = torch.arange(len(chosen)).repeat_interleave(torch.tensor(shots)), None
+    true_labels = torch.arange(len(chosen)).repeat_interleave(torch.tensor(shots))
+    labels, by_group = true_labels, None
     if kind.startswith("shifted") and photos.shifted:
         own = [(photos.shifted.labels == label).nonzero()[:, 0].tolist() for label in chosen]
         examples = photos.shifted.summaries.take(torch.tensor([chance.choice(rows) for rows in own]))
@@ -131,15 +132,18 @@ def draw_use(photos: Photos, others: list[Photos], junk: Tensor | None, seed: in
 
     queries = _pile([rows[count:] for rows, count in zip(members, shots, strict=True)], chance)
     truth = torch.arange(len(chosen)).repeat_interleave(torch.tensor([len(rows) for rows in queries]))
+    asked = photos.summaries.take(torch.cat(queries))
+    if by_group is not None:  # photos that were named with a group are asked about too, so that slips can be doubted
+        asked, truth = join(asked, examples), torch.cat([truth, true_labels])
     names = _names(photos, chosen, junk, 0 in shots, chance)
     return Use(
         kind,
         Lesson(examples, labels, len(chosen), names, by_group),
-        photos.summaries.take(torch.cat(queries)),
+        asked,
         truth,
         photos.summaries.take(order[~torch.isin(photos.labels[order], chosen)][: QUERIES // 2]),
         chance.random() < WITH_PILE,
-        chance.choice(CORRECTIONS) if kind.endswith(("corrected", "groups")) else [],
+        chance.choice(CORRECTIONS) if kind.endswith("corrected") else [],
         generator,
     )
 

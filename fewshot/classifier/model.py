@@ -153,7 +153,10 @@ class Model:
         learns_from_pile = task.settings.refine if with_pile is None else with_pile
         return cls(**settings).fit(
             # A photo of the pile teaches by the part that is classified, so no name may pick another.
-            [replace(one.photo, box=one.photo.box or WHOLE) if task.in_pile(one) else one.photo for one in task.examples],
+            [
+                replace(one.photo, box=one.photo.box or WHOLE) if task.in_pile(one) else one.photo
+                for one in task.examples
+            ],
             labels,
             progress,
             strangers=[one.photo for one in task.strangers],

@@ -38,10 +38,11 @@ class Names:
         leads = self._leads(means)
         own_lead = leads.diagonal() * filled
         beaten = (leads.masked_fill(is_own, -torch.inf).amax(1) - leads.diagonal()).clamp(0, _MOST_BEATEN) * filled
-        self.class_terms = {"own_lead": own_lead, "own_beaten": beaten}
+        count, coverage = filled.sum().clamp(min=1), filled.sum() / classes
+        self.class_terms = {"own_lead": own_lead * coverage, "own_beaten": beaten * coverage}
+        # A few examples don't speak for many names, so a class with none counts as a share of a neutral one.
+        voices = count + 0.5 + parameters.share("bare_voice", terms) * (~filled).sum()
 
-        count = filled.sum().clamp(min=1)
-        coverage = filled.sum() / classes
         table = centred(means[filled]) / _UNIT
         table, is_own = table - table.sum(0) / classes, is_own[filled]
         # How far the right pairing of names and classes stands above a random one, in deviations.
@@ -50,9 +51,9 @@ class Names:
         noise = table[~is_own].square().sum() / (count * (classes - 1)).clamp(min=1)
         self.terms: dict[str, Tensor | float] = {
             "named": float(self._is_named),
-            "name_lead": own_lead.sum() / (count + 0.5) / 2,
-            "names_beaten": beaten.sum() / (count + 0.5),
-            "name_strength": (name_strength(means.diagonal()) * filled).sum() / (count + 0.5),
+            "name_lead": own_lead.sum() / voices / 2,
+            "names_beaten": beaten.sum() / (classes + 0.5),
+            "name_strength": (name_strength(means.diagonal()) * filled).sum() / voices,
             "name_significance": (significance / _SIGNIFICANT).tanh() * coverage,
             "name_noise": ((noise + _LEAST_NOISE) / _USUAL_NOISE).log() / 2 * coverage,
         }
