@@ -46,7 +46,7 @@ SETS = {
     "circuits": (60, 7, 1),
 }
 JOINED = ("miniimagenet", "cub", "grocery", "caltech")
-OTHER_ENCODERS = {QUICK_ENCODER: ("grocery", "thumbnails", "circuits"), OFFLINE_ENCODER: ("miniimagenet", "grocery")}
+OTHER_ENCODERS = {QUICK_ENCODER: ("grocery", "caltech", "circuits"), OFFLINE_ENCODER: ("miniimagenet", "grocery")}
 OTHER_ENCODERS_SHARE = 0.2
 # A set, its good class, and the start or the end of its faulty classes' names.
 INSPECTIONS = (
@@ -65,7 +65,7 @@ FAULTS = ("patch_weight", "fault_lead_weight", "fault_offset")
 BATCH, MOST_GRADIENT = 16, 6.0
 BOUNDING = 0.7  # of the loss: at 0 it would be the cross-entropy, and at 1 the expected error
 HARM = 1.5  # what a photo that a correction or the pile makes worse counts for, over one that it makes better
-KEEP_LEVELS, FEWEST_KEPT, SOFTNESS = (0.6, 0.85, DEFAULT_KEEP, 0.99), 0.9, 0.25
+KEEP_LEVELS, FEWEST_KEPT, SOFTNESS = (0.6, 0.85, DEFAULT_KEEP, 0.99), 0.88, 0.25
 
 
 class Source(NamedTuple):
@@ -159,11 +159,11 @@ def trust_loss(sources: list[Source]) -> Callable[[Parameters, int], Tensor]:
             kept = ((own - cutoff(keep)) / SOFTNESS).sigmoid().mean().clamp(1e-3, 1 - 1e-3)
             total = total + F.binary_cross_entropy(kept, torch.tensor(keep))
             if keep == DEFAULT_KEEP:
-                total = total + 6 * (FEWEST_KEPT - kept).relu()
+                total = total + 4 * (FEWEST_KEPT - kept).relu()
         if len(other) and len(own) > 4:  # how often a stranger outranks one of the less typical members
             low = own.sort().values[: len(own) // 4]
             total = total + 3 * (4 * (other - low[:, None]) / torch.cat([own, other]).std()).sigmoid().mean()
-            total = total + 0.5 * ((other - cutoff(DEFAULT_KEEP)) / SOFTNESS).sigmoid().mean()
+            total = total + 2.5 * ((other - cutoff(DEFAULT_KEEP)) / SOFTNESS).sigmoid().mean()
         return total
 
     return loss

@@ -29,10 +29,11 @@ USES = {
     "shifted, corrected": 3,
     "named groups": 0.7,
 }
-NAMES = {"good": 7, "vague": 3, "junk": 1, "none": 2, "all wrong": 0.8, "some wrong": 0.7}
+NAMES = {"good": 7, "vague": 3, "junk": 1, "unrelated": 2, "none": 2, "all wrong": 1, "some wrong": 0.7}
 NEEDED_NAMES = {"good": 7, "vague": 2.3, "junk": 0.7}  # where a class has no example
 CORRECTIONS = ([1], [1], [1, 1], [2, 3], [2, 3, 5], [5, 5, 15])  # how many are made at a time
 PILES = ("even", "even", "skewed", "half absent")
+SAME_NAME = 0.99  # a cosine
 WITH_PILE, QUERIES = 0.35, 240
 
 
@@ -135,7 +136,7 @@ def draw_use(photos: Photos, others: list[Photos], junk: Tensor | None, seed: in
     asked = photos.summaries.take(torch.cat(queries))
     if by_group is not None:  # photos that were named with a group are asked about too, so that slips can be doubted
         asked, truth = join(asked, examples), torch.cat([truth, true_labels])
-    names = _names(photos, chosen, junk, 0 in shots, chance)
+    names = _names(photos, chosen, junk, others, 0 in shots, chance)
     return Use(
         kind,
         Lesson(examples, labels, len(chosen), names, by_group),
@@ -176,7 +177,7 @@ def _pile(members: list[Tensor], chance: random.Random) -> list[Tensor]:
 
 
 def _names(
-    photos: Photos, chosen: Tensor, junk: Tensor | None, are_needed: bool, chance: random.Random
+    photos: Photos, chosen: Tensor, junk: Tensor | None, sets: list[Photos], are_needed: bool, chance: random.Random
 ) -> Tensor | None:
     kind = _choose(chance, NEEDED_NAMES if are_needed else NAMES)
     if photos.names is None or junk is None or kind == "none":
@@ -185,6 +186,10 @@ def _names(
     if kind == "vague":  # each means something of another class too, and of nothing
         others = names[chance.choices(range(len(names)), k=len(names))]
         return F.normalize(names + chance.uniform(0.3, 0.7) * others + chance.uniform(0, 0.5) * nonsense, dim=-1)
+    if kind == "unrelated":  # real words that say nothing of these photos, and some codes
+        words = torch.cat([junk, *(one.names for one in sets if one.names is not None)])
+        words = words[(words @ photos.names.T).amax(1) < SAME_NAME]
+        return words[chance.choices(range(len(words)), k=len(names))]
     if kind == "some wrong":
         count = max(len(names) // 4, 1)
         names[:count] = names[:count].roll(1, 0) if count > 1 and chance.random() < 0.5 else nonsense[:count]

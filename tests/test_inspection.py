@@ -20,7 +20,7 @@ from fewshot.service.routes import make_service
 from fewshot.tasks.examples import good_class
 from fewshot.tasks.settings import TaskSettings
 from fewshot.tasks.task import Task
-from helpers import EXAMPLES, QUERIES, cloth, rows_of, saved, settle, stained, upload
+from helpers import EXAMPLES, QUERIES, cloth, rows_of, saved, settle, stained, upload, zipped
 from pages import answer_is
 
 GOOD = [cloth(seed) for seed in range(8)]
@@ -145,8 +145,9 @@ def test_the_page_waits_for_examples_and_then_shows_the_trade(page, open_task):
     answer_is(page, "torn.png", "Not classified")
     expect(page.get_by_text("One class needs 3 different examples")).to_be_visible()
 
-    files = {f"good_{number}.png": saved(one) for number, one in enumerate(GOOD[1:], 1)}
-    upload(page, "examples", files | {f"stained_{number}.png": saved(one) for number, one in enumerate(STAINED, 1)})
+    files = {f"good/{number}.png": saved(one) for number, one in enumerate(GOOD[1:])}
+    files |= {f"stained/{number}.png": saved(one) for number, one in enumerate(STAINED)}
+    upload(page, "examples", {"parts.zip": zipped(files)})
     answer_is(page, "sound.png", "good")
     page.get_by_text("Catch 98% of the faults").click()
     settle(page)

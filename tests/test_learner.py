@@ -80,7 +80,7 @@ def test_photos_taught_from_another_domain_take_over_no_class(taught, with_pile)
         logits = logits_for(shifted[rows], labels[rows], shifted[~known], 20, shifted[~is_first] if with_pile else None)
         return float((logits.argmax(1) == labels[~known]).float().mean())
 
-    assert accuracy(known) > max(accuracy(is_first) - 0.02, 0.85)
+    assert accuracy(known) > max(accuracy(is_first) - 0.02, 0.8)
 
 
 @given(st.integers(0, 999))

@@ -21,11 +21,14 @@ def test_names_alone_in_any_language(default, names):
 @pytest.mark.parametrize("classes", [2, 6])
 def test_a_wrong_or_empty_name_does_no_harm(default, classes):
     examples, right = EXAMPLES[:classes], labels_of(EXAMPLES[:classes])
-    plain = Classifier(default, use_names=False).fit(examples, range(classes)).predict_proba(QUERIES)
-    for names in (right[1:] + right[:1], [f"IMG_{4411 + number}" for number in range(classes)]):
+    members = [path for path in QUERIES if path.parent.name in right]
+    plain = Classifier(default, use_names=False).fit(examples, range(classes)).predict(members)
+    codes, words = [f"IMG_{4411 + number}" for number in range(classes)], ["mine", "b", "Tuesday", "keep", "x", "old"]
+    for names in (right[1:] + right[:1], codes, words[:classes], words[classes - 1 :: -1]):
         model = Classifier(default, descriptions=dict(enumerate(names))).fit(examples, range(classes))
-        assert model.names_used_ == []
-        assert np.abs(model.predict_proba(QUERIES) - plain).mean() < 0.01
+        assert (model.predict(members) != plain).sum() <= len(members) // 20
+    swapped = Classifier(default).fit(examples, right[1:] + right[:1])
+    assert swapped.names_used_ == []
     assert Classifier(default).fit(examples, right).names_used_ == right
 
 

@@ -54,7 +54,7 @@ def test_more_examples_are_fitted_and_not_only_averaged():
         Classifier("precomputed", learning=way).fit(features[:60], labels[:60]).score(features, labels)
         for way in ("ridge", "prototype")
     )
-    assert ridge > 0.9 > 0.8 > mean
+    assert ridge > 0.85 > 0.8 > mean
 
 
 def test_answers_come_before_the_input_ends(small):

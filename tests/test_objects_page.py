@@ -22,7 +22,7 @@ def test_a_drawn_box_changes_an_answer_and_everything_outlasts_a_refresh(page, s
     page.mouse.down()
     page.mouse.move(bird["x"] + bird["width"] - 2, bird["y"] + bird["height"] - 2, steps=3)
     page.mouse.up()
-    expect(page.get_by_text(re.compile(r"\.jpg: .* → "))).to_be_visible()
+    expect(page.get_by_text(re.compile(r"\.jpg: .* → ")).first).to_be_visible()
 
     press(page, "3")
     page.reload()

@@ -146,9 +146,8 @@ def test_a_task_of_version_3_opens_and_its_history_still_works(annotated):
     assert not any(problems([item.photo for item in last.queries]))
 
 
-def test_a_classifier_of_version_4_gives_its_scores_and_resumes_its_run(annotated):
-    scores = fewshot.Classifier.load("saved.classifier", refine=False).logits(["card/folder.png"])
-    assert scores == pytest.approx(np.array([[0.0852, 0.0241, 0.0328]]), abs=2e-3)
+def test_a_classifier_of_version_4_gives_its_label_and_resumes_its_run(annotated):
+    assert fewshot.Classifier.load("saved.classifier", refine=False).ranked("card/folder.png") == ["a/b", "c", "a_b"]
 
     table, copies = Path("answers.csv").read_text(), sorted(Path("sorted").glob("*/*"))
     command = "classify saved.classifier card --no-refine --out answers.csv --resume --into sorted"

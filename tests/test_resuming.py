@@ -16,7 +16,7 @@ import pytest
 from PIL import Image
 from typer.testing import CliRunner
 
-from fewshot.batch import journal_v1
+from fewshot.batch import old_journals
 from fewshot.batch.journal import Journal
 from fewshot.classifier.model import Model
 from fewshot.cli import cli
@@ -257,7 +257,7 @@ def test_a_run_that_an_earlier_release_began_goes_on(release):
     assert [Path(file).name for file, _ in answers("answers.csv")] == ["0-1.png", "1.bmp", "2.bmp", "0-1.png"]
     # This is the fingerprint that the release gives a classifier that is fitted on the task's photos.
     released = "4a912873c4c439d5d0b209fa6a4dc23b1b6d081e379807376de6c701075e5b74"
-    assert released in journal_v1.fingerprints(Model.load("task.fewshot", refine=False))
+    assert released in old_journals.fingerprints_1(Model.load("task.fewshot", refine=False))
 
 
 def test_classes_with_like_names_keep_their_own_folders(small):

@@ -37,7 +37,8 @@ def move(page, path, typed):
 
 
 def labels(task):
-    return {item.photo.name: item.label for item in task.queries if item.said}
+    said = {item.photo.name: item.said or item.said_of_group for item in task.queries}
+    return {name: annotation.label for name, annotation in said.items() if annotation}
 
 
 def test_two_tabs_undo_their_own_steps_and_overwrite_nothing_unseen(page, open_task):
@@ -107,6 +108,7 @@ def test_naming_a_group_leaves_the_photo_that_was_labelled_by_itself(page, open_
     for name in ("first", "second"):
         fill(page, "Name this group…", name)
         assert list(labels(stored()).values()) == [None, name, name, name]
+    expect(page.get_by_text("3 named with their group")).to_be_visible()
 
 
 def test_removing_and_leaving_to_the_model_touch_only_the_pile(page, server, open_task):
@@ -227,7 +229,8 @@ def test_a_box_reaches_a_photo_labelled_in_the_pile_and_the_whole_photo_stays_wh
     for query, example in zip(task.queries, sample.examples, strict=True):
         task.teach([query], example.label, is_new=True)
     stored = open_task(task, f"objects?photo={task.queries[0].id}&")
-    expect(page.get_by_text("picked the bright part")).to_be_visible()
+    expect(page.locator(".st-key-candidate_1")).to_be_visible()
+    expect(page.get_by_text("picked the bright part")).to_be_hidden()
     page.locator(".st-key-candidate_1 button").last.click()
     expect(page.get_by_text("Only the bright part counts now")).to_be_visible()
     assert stored().examples[0].photo.box not in (None, WHOLE)

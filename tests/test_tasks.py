@@ -10,6 +10,7 @@ from fewshot.tasks import store as task_store
 from fewshot.tasks.record import to_record
 from fewshot.tasks.samples import sample_task
 from fewshot.tasks.settings import TaskSettings
+from fewshot.tasks.record import VERSION
 from fewshot.tasks.task import Task
 from helpers import noise, saved
 
@@ -89,7 +90,7 @@ def test_a_damaged_or_newer_task_hides_no_other(home):
     ids = [task_store.create(Task(title)).id for title in "abc"]
     files = [home / "tasks" / task_id / "task.json" for task_id in ids]
     files[0].write_text("{")
-    files[1].write_text(files[1].read_text().replace('"version": 3', '"version": 99'))
+    files[1].write_text(files[1].read_text().replace(f'"version": {VERSION}', '"version": 99'))
     for task_id, cause in zip(ids, ["damaged", "newer"], strict=False):
         with pytest.raises(InputError, match=cause):
             task_store.load(task_id)

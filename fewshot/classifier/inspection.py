@@ -7,25 +7,14 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from fewshot.classifier.faults import MOST_EXAMPLES, PatchDistance
+from fewshot.classifier.faults import PatchDistance
 from fewshot.classifier.trade import Trade
 from fewshot.learner.parameters import Parameters, shipped_parameters
-from fewshot.tasks.examples import FEWEST_GOOD
 from fewshot.tasks.settings import DEFAULT_KEEP
 
 _MOST_LEAD = 4.0  # in log-odds: however sure the learner is, a large enough patch distance outweighs it
 _MOST_SHOTS = 20  # faulty examples, beyond which the weights stay as they are
 _FEW_STRANGERS, _LEAST_THRESHOLD = 6, 0.5  # in a task of one class: see `Inspection.usual_threshold`
-
-
-def inspected_rows(is_good: Tensor, by_group: Tensor) -> Tensor:
-    """Among the examples and then the strangers, those whose patches are needed: the first good and faulty ones.
-
-    A group that was named good may hide faults, so it counts only if too few good photos were looked at.
-    """
-    looked_at = is_good & ~by_group
-    good = looked_at if looked_at.sum() >= FEWEST_GOOD else is_good
-    return torch.cat([chosen.nonzero()[:MOST_EXAMPLES, 0] for chosen in (good, ~is_good & ~by_group)])
 
 
 def fault_scores(deviations: Tensor, logits: Tensor, good: int, faulty_shots: int, parameters: Parameters) -> Tensor:
@@ -40,7 +29,7 @@ def fault_scores(deviations: Tensor, logits: Tensor, good: int, faulty_shots: in
 
 
 class Inspection:
-    """`places` [rows, places, dim] belong to `inspected_rows`, of which `is_good` [rows] says which are good.
+    """`places` [rows, places, dim] are of these `rows` among the examples and strangers, and `is_good` [rows].
 
     `good` is the good class's index. `catch` or `keep_good` sets the threshold. Call `fitted` before anything else.
     """

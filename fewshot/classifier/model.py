@@ -16,12 +16,12 @@ from fewshot.classifier import precomputed, saved
 from fewshot.classifier.answering import answers_of
 from fewshot.classifier.answers import Answer
 from fewshot.classifier.faults import PatchMethod
-from fewshot.classifier.inspection import Inspection, inspected_rows
+from fewshot.classifier.good_class import choose_good, inspected_rows, inspection_of
 from fewshot.classifier.picking import FEW_EXAMPLES, named_objects
 from fewshot.classifier.scorer import Features, Scorer
 from fewshot.classifier.scoring import Scored, scored
-from fewshot.classifier.trade import FEWEST_FAULTY, Tally
-from fewshot.data.names import some
+from fewshot.classifier.task_arguments import evidence_of, settings_of
+from fewshot.classifier.trade import Tally
 from fewshot.encoders.checkpoint import Checkpoint
 from fewshot.encoders.encoder import Encoder
 from fewshot.encoders.loading import load_encoder
@@ -34,7 +34,7 @@ from fewshot.matching.matcher import Matcher
 from fewshot.matching.names import DEFAULT_METRIC, DEFAULT_TOP_M, SET_METRICS
 from fewshot.matching.terms import Match
 from fewshot.methods import make_method
-from fewshot.photos.sources import WHOLE, Box, Photo, Source, as_photos, several
+from fewshot.photos.sources import Box, Photo, Source, as_photos, several
 from fewshot.progress import Progress, counted
 from fewshot.storage.records import reading
 from fewshot.tasks import file as task_file
@@ -45,9 +45,8 @@ from fewshot.tasks.examples import (
     check_distinct,
     check_labels,
     check_survivors,
-    good_class,
 )
-from fewshot.tasks.settings import DEFAULT_KEEP, DEFAULT_LEARNING, NO_GOOD_CLASS, TaskSettings, check_aim
+from fewshot.tasks.settings import DEFAULT_KEEP, DEFAULT_LEARNING, TaskSettings, check_aim
 from fewshot.tasks.task import Task
 
 _NAME_COUNTS_FROM = 0.5  # the trust in a name from which it is said to count
@@ -136,33 +135,9 @@ class Model:
         """
         encoder = encoder or task.settings.encoder
         encoder = encoder if isinstance(encoder, Encoder) else load_encoder(encoder)
-        settings = {**vars(task.settings), "refine": False, **changes, "encoder": encoder}
-        if settings["use_names"] and encoder.network.reads_text:
-            settings["descriptions"] = task.described()
-        labels = [one.label for one in task.examples]
-        classes = {*labels, *(settings.get("descriptions") or ())}
-        if settings["good"] is None:  # photos of the pile don't count: which ones get labelled first says nothing
-            found = good_class(classes, [one.label for one in task.given_examples()])
-            settings["good"] = NO_GOOD_CLASS if found is None else found
-        if settings["good"] not in classes:
-            settings["good"] = changes.get("good") or NO_GOOD_CLASS
-        if {"catch", "keep_good"} & changes.keys():  # either takes the place of the task's own aim
-            settings |= {name: changes.get(name) for name in ("catch", "keep_good")}
-        elif not _can_aim(task, settings["good"]):
-            settings |= {"catch": None, "keep_good": None}
-        learns_from_pile = task.settings.refine if with_pile is None else with_pile
-        return cls(**settings).fit(
-            # A photo of the pile teaches by the part that is classified, so no name may pick another.
-            [
-                replace(one.photo, box=one.photo.box or WHOLE) if task.in_pile(one) else one.photo
-                for one in task.examples
-            ],
-            labels,
-            progress,
-            strangers=[one.photo for one in task.strangers],
-            unlabelled=[one.photo for one in task.queries] if learns_from_pile else [],
-            by_group=[not one.teaches for one in task.examples],
-        )
+        settings = settings_of(task, encoder.network.reads_text, changes) | {"encoder": encoder}
+        evidence = evidence_of(task, task.settings.refine if with_pile is None else with_pile)
+        return cls(**settings).fit(**evidence, progress=progress)
 
     def predict(self, images: Iterable[Source]) -> np.ndarray:
         """The closest class of each image. `is_known` says whether it is close enough."""
@@ -335,12 +310,14 @@ class Model:
             other_features,
             photo_keys=None if is_own else [photo.key for photo in photos],
             by_group=torch.tensor(grouped) if any(grouped) else None,
-            good=self._good_class(classes, given),
+            good=choose_good(self._settings.good, classes, given),
         )
         if len(classes) > 1:
             learnt = self._with_pile(learnt, self.method_.inputs(unlabelled), progress)
         if patches := self._patch_method(learnt):
-            learnt = learnt._replace(patches=patches.describe([photos[row] for row in _inspected(learnt)[0]]).half())
+            learnt = learnt._replace(
+                patches=patches.describe([photos[row] for row in inspected_rows(learnt)[0]]).half()
+            )
         return self._learn(learnt)._pick_objects(inputs)
 
     def _encode(self, inputs: list[Any], progress: Progress | None, skip: Skip | None) -> tuple[Tensor, dict[int, str]]:
@@ -365,15 +342,6 @@ class Model:
             return learnt
         keys = sorted({photo.key for photo, _ in sound}) if self.encoder_ else None
         return learnt._replace(pile=torch.stack([row for _, row in sound]), pile_keys=keys)
-
-    def _good_class(self, classes: set[Any], labels: list[Any]) -> Any:
-        """Among several classes, it counts only once it has examples enough to show how good photos vary."""
-        good = self._settings.good
-        if good is None or len(classes) == 1:
-            return good_class(classes, labels)
-        if good != NO_GOOD_CLASS and good not in classes:
-            raise InputError(f"The good class, “{good}”, is not one of the classes: {some(sorted(map(str, classes)))}.")
-        return good if labels.count(good) >= FEWEST_GOOD else None
 
     def _freeze_settings(self) -> None:
         """Copy the constructor's arguments for the fitted model to use. Raises InputError for a bad value."""
@@ -402,7 +370,7 @@ class Model:
         self.examples_, self.example_names_ = learnt.examples, learnt.example_names
         self.picked_boxes_: list[Box | None] = [None] * len(learnt.examples)
         check_choice("shape of features", tuple(learnt.examples.shape[1:]), [self.method_.shape])
-        inspection = self._inspection(learnt)
+        inspection = inspection_of(learnt, self.classes_.tolist(), self._settings)
         self._patches = self._patch_method(learnt) if inspection else None
         if len(self.classes_) > 1 or not inspection:
             learnt = learnt._replace(names=self._name_vectors(learnt))
@@ -422,21 +390,6 @@ class Model:
         self.calibrated_, self.gives_verdicts_ = self.scorer_.is_calibrated, self.scorer_.gives_verdicts
         self.has_fault_maps_ = bool(inspection and (self._patches or isinstance(self.method_, PatchMethod)))
         return self
-
-    def _inspection(self, learnt: saved.Learnt) -> Inspection | None:
-        settings = self._settings
-        if learnt.good is None:
-            if settings.catch is not None or settings.keep_good is not None:
-                raise InputError(
-                    "To catch a share of the faults or keep a share of the good, "
-                    f"say which class is good, and give it at least {FEWEST_GOOD} examples."
-                )
-            return None
-        rows, is_good = _inspected(learnt)
-        places = torch.cat([learnt.examples, learnt.strangers])[rows] if learnt.patches is None else learnt.patches
-        good = self.classes_.tolist().index(learnt.good)
-        inspection = Inspection(places.float(), rows, is_good, good, settings.catch, settings.keep_good)
-        return inspection if inspection.distance.gives_verdicts or len(self.classes_) == 1 else None
 
     def _patch_method(self, learnt: saved.Learnt) -> PatchMethod | None:
         """What reads a photo's patches, if the inspection needs them beside the classes' features."""
@@ -496,22 +449,6 @@ class Model:
     def _check_fitted(self) -> None:
         if not hasattr(self, "scorer_"):
             raise self._not_fitted("The classifier has no examples yet. Call fit first.")
-
-
-def _can_aim(task: Task, good: Any) -> bool:
-    """Whether the task has examples enough for its `catch` or `keep_good`. Until it has, they are on hold."""
-    faulty = sum(item.teaches and item.label != good for item in (*task.examples, *task.strangers))
-    return len(task.examples_of(good)) >= FEWEST_GOOD and (task.settings.catch is None or faulty >= FEWEST_FAULTY)
-
-
-def _inspected(learnt: saved.Learnt) -> tuple[Tensor, Tensor]:
-    """The rows, among the examples and then the strangers, whose patches are kept, and which of those are good."""
-    is_good = torch.tensor([label == learnt.good for label in learnt.labels] + [False] * len(learnt.strangers))
-    by_group = torch.zeros_like(is_good)
-    if learnt.by_group is not None:
-        by_group[: len(learnt.labels)] = learnt.by_group
-    rows = inspected_rows(is_good, by_group)
-    return rows, is_good[rows]
 
 
 def _plain(value: Any) -> Any:

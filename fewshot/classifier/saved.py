@@ -14,10 +14,9 @@ from fewshot.photos.sources import content_digest
 from fewshot.storage.files import write_whole
 from fewshot.storage.records import Migration, reading
 from fewshot.tasks.examples import check_count
-from fewshot.tasks.settings import from_version_1
+from fewshot.tasks.settings import AIMS, from_version_1
 
 VERSION = 5
-INSPECTION_SETTINGS = ("good", "catch", "keep_good")
 _WEIGHTS = "encoder."
 
 
@@ -26,7 +25,11 @@ def _to_version_5(fields: dict[str, Any]) -> dict[str, Any]:
     settings = {name: value for name, value in fields["settings"].items() if name != "shortcut"}
     classes = {*fields["labels"], *dict(settings["descriptions"])}
     good = fields["labels"][0] if len(classes) == 1 and fields["labels"] else None
-    return fields | {"settings": settings | dict.fromkeys(INSPECTION_SETTINGS), "good": good, "pile_keys": None}
+    return fields | {
+        "settings": settings | dict.fromkeys(("good", "catch", "keep_good")),
+        "good": good,
+        "pile_keys": None,
+    }
 
 
 _MIGRATIONS: dict[int, Migration] = {
@@ -87,8 +90,8 @@ class Saved(NamedTuple):
     def with_changes(self, changes: dict[str, Any]) -> dict[str, Any]:
         """The settings, changed in ways that the stored features allow."""
         settings = self.settings | {"descriptions": dict(self.settings["descriptions"]) or None}
-        if {"catch", "keep_good"} & changes.keys():  # either takes the place of the saved aim
-            settings |= {"catch": None, "keep_good": None}
+        if changes.keys() & AIMS:  # either takes the place of the saved aim
+            settings |= dict.fromkeys(AIMS)
         settings |= changes
         name = self.checkpoint.card.name if self.checkpoint else "precomputed"
         metrics = {settings["metric"], self.settings["metric"]}

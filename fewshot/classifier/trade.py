@@ -8,9 +8,7 @@ from scipy.special import stdtrit
 from torch import Tensor
 
 from fewshot.errors import InputError
-from fewshot.tasks.examples import FEWEST_GOOD
-
-FEWEST_FAULTY = 3  # examples, without which it can't be told how much faults differ from each other
+from fewshot.tasks.examples import FEWEST_FAULTY, FEWEST_GOOD
 
 _LEAST_SPREAD = 0.5  # of the fault scores, so that a few that happen to agree promise nothing
 

@@ -39,7 +39,9 @@ class Names:
         own_lead = leads.diagonal() * filled
         beaten = (leads.masked_fill(is_own, -torch.inf).amax(1) - leads.diagonal()).clamp(0, _MOST_BEATEN) * filled
         count, coverage = filled.sum().clamp(min=1), filled.sum() / classes
-        self.class_terms = {"own_lead": own_lead * coverage, "own_beaten": beaten * coverage}
+        strength = name_strength(means.diagonal()) * filled
+        own = {"own_lead": own_lead, "own_beaten": beaten, "own_strength": strength}
+        self.class_terms = {term: values * coverage for term, values in own.items()}
         # A few examples don't speak for many names, so a class with none counts as a share of a neutral one.
         voices = count + 0.5 + parameters.share("bare_voice", terms) * (~filled).sum()
 
@@ -53,7 +55,7 @@ class Names:
             "named": float(self._is_named),
             "name_lead": own_lead.sum() / voices / 2,
             "names_beaten": beaten.sum() / (classes + 0.5),
-            "name_strength": (name_strength(means.diagonal()) * filled).sum() / voices,
+            "name_strength": strength.sum() / voices,
             "name_significance": (significance / _SIGNIFICANT).tanh() * coverage,
             "name_noise": ((noise + _LEAST_NOISE) / _USUAL_NOISE).log() / 2 * coverage,
         }

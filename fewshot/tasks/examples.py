@@ -12,6 +12,7 @@ from fewshot.errors import InputError
 from fewshot.photos.sources import Photo
 
 FEWEST_GOOD = 3  # examples, without which it can't be told how much good photos differ from each other
+FEWEST_FAULTY = 3  # and the same for faults
 _GOOD_NAME = re.compile(r"(good|ok|okay|normal|pass|passed|intact|flawless|no defects?|defect free)( parts?| ones?)?")
 _MOSTLY, _MOSTLY_FROM = 0.75, 10  # a class with this share of the examples, and this many, is the normal case
 

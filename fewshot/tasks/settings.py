@@ -9,6 +9,7 @@ from fewshot.matching.names import DEFAULT_METRIC, DEFAULT_TOP_M, check_metric
 from fewshot.simplex.settings import SimplexSettings
 
 DEFAULT_KEEP = 0.94  # the share of real members that "none of these" aims to keep
+AIMS = frozenset({"catch", "keep_good"})  # the settings of which at most one is set
 MOST_AIM = 0.999  # no threshold catches every fault, or keeps every good photo, for certain
 NO_GOOD_CLASS = ""  # as the setting `good`
 DEFAULT_LEARNING = "ridge"
