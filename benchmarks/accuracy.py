@@ -1,5 +1,6 @@
 """The default against the baseline and the rivals, among all of a set's classes, on the same draws."""
 
+import warnings
 from typing import Any
 
 import torch
@@ -53,6 +54,7 @@ def errors(data: DataSet, examples: Tensor, queries: Tensor) -> list[float]:
 
 
 def main() -> None:
+    warnings.filterwarnings("ignore", "The number of unique classes")  # one example a class is meant
     options = parser_for_sets(__doc__, draws=6).parse_args()
     for group in (SUITE, OTHER_DOMAINS):
         sets = load_sets(options, group)

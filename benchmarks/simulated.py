@@ -129,7 +129,7 @@ def draw_use(photos: Photos, others: list[Photos], junk: Tensor | None, seed: in
     elif kind.startswith("shifted"):
         examples = _shifted(examples, photos, chance.choice(others), chance)
     elif kind == "named groups":
-        labels, by_group = _with_slips(examples, labels, chance), torch.ones(len(labels), dtype=torch.bool)
+        labels, by_group = _named_groups(examples, true_labels, chance)
 
     queries = _pile([rows[count:] for rows, count in zip(members, shots, strict=True)], chance)
     truth = torch.arange(len(chosen)).repeat_interleave(torch.tensor([len(rows) for rows in queries]))
@@ -206,10 +206,16 @@ def _shifted(examples: Summaries, own: Photos, other: Photos, chance: random.Ran
     return Summaries(looks, F.normalize(examples.meanings + strength / 2 * lent.meanings, dim=-1))
 
 
-def _with_slips(examples: Summaries, labels: Tensor, chance: random.Random) -> Tensor:
-    """A group holds some photos of other classes, each of which is like one of its own."""
+def _named_groups(examples: Summaries, truth: Tensor, chance: random.Random) -> tuple[Tensor, Tensor]:
+    """The labels, and which of them are a group's. Some photos have slipped into the group that is most like them or,
+    half the time, one class has as a whole. A few of that class's photos have been put right.
+    """
     looks = F.normalize(examples.looks, dim=-1)
-    nearest_other = labels[(looks @ looks.T).masked_fill(labels[:, None] == labels, -2).argmax(1)]
-    share = chance.uniform(0, 0.3)
-    is_slip = torch.tensor([chance.random() < share for _ in labels]) & (F.pad(labels.diff(), (1, 0), value=1) == 0)
-    return torch.where(is_slip, nearest_other, labels)
+    nearest_other = truth[(looks @ looks.T).masked_fill(truth[:, None] == truth, -2).argmax(1)]
+    by_group = torch.ones(len(truth), dtype=torch.bool)
+    if chance.random() < 0.5:
+        by_group[: min(chance.choice([1, 2, 3]), int((truth == 0).sum()))] = False
+        return torch.where(by_group & (truth == 0), nearest_other[truth == 0].mode().values, truth), by_group
+    share, is_first = chance.uniform(0, 0.3), F.pad(truth.diff(), (1, 0), value=1) > 0
+    is_slip = torch.tensor([chance.random() < share for _ in truth]) & ~is_first
+    return torch.where(is_slip, nearest_other, truth), by_group

@@ -62,7 +62,7 @@ def test_too_few_examples_of_one_class_give_no_verdict(dino, examples):
         ({"car": 1}, "car"),
         ({"OK": 3, "dent": 9}, "OK"),
         ({"good": 2, "dent": 2}, None),
-        ({"free": 20, "crack": 3, "chip": 2}, "free"),
+        ({"free": 10, "crack": 3, "chip": 2}, "free"),
         ({"cat": 6, "dog": 1}, None),
         ({"cat": 20, "dog": 10}, None),
     ],
@@ -89,7 +89,7 @@ def test_an_aim_moves_the_line_and_needs_examples_enough(dino):
     for settings, count, message in (
         ({"catch": 0.98}, 10, "at least 3 faulty examples, and there are 2"),
         ({"catch": 0.9, "keep_good": 0.9}, 12, "not both"),
-        ({"catch": 0.9, "good": ""}, 12, "say which class is good"),
+        ({"catch": 0.9, "good": ""}, 12, "there must be a good class"),
         ({"good": "fine"}, 12, "“fine”, is not one of the classes"),
     ):
         with pytest.raises(InputError, match=message):

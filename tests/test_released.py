@@ -153,3 +153,28 @@ def test_a_classifier_of_version_4_gives_its_label_and_resumes_its_run(annotated
     command = "classify saved.classifier card --no-refine --out answers.csv --resume --into sorted"
     assert CliRunner().invoke(cli, command, catch_exceptions=False).exit_code == 0
     assert (Path("answers.csv").read_text(), sorted(Path("sorted").glob("*/*"))) == (table, copies)
+
+
+def test_what_release_0_6_stored_of_groups_checks_and_a_good_class(tmp_path, monkeypatch):
+    shutil.unpack_archive(Path(__file__).with_name("released") / "0.6.0.zip", folder := tmp_path / "inspected")
+    monkeypatch.setenv("FEWSHOT_HOME", str(folder / "home"))
+    monkeypatch.chdir(folder)
+    (listing,) = task_store.list_tasks()
+    for task in (listing.task, task_file.read("task.fewshot")[0]):
+        assert [(item.photo.name, item.label) for item in task.named_in_groups] == [
+            ("grouped", "plain"),
+            ("both", "dent"),
+        ]
+        assert (said(task)["both"], task.taught_classes()) == (("plain", "checks", None), ["plain", "dent"])
+        assert (task.settings.good, task.settings.keep_good) == ("plain", 0.98)
+    photos = [item.photo for item in listing.task.queries]
+    for file in ("saved.classifier", "task.fewshot"):
+        model = fewshot.Classifier.load(file)
+        assert (model.good_, model.predict(photos).tolist()) == ("plain", ["plain", "dent", "plain", "dent"])
+    table = Path("answers.csv").read_text()
+    assert CliRunner().invoke(cli, "classify saved.classifier card --out answers.csv --resume").exit_code == 0
+    assert Path("answers.csv").read_text() == table
+
+    task_store.undo(listing.id, *listing.task.history.version)
+    first = task_store.load(listing.id)
+    assert (first.classes, first.named_in_groups, first.settings.good) == (["plain", "dent"], (), None)

@@ -7,10 +7,9 @@ from fewshot.classifier.model import Model
 from fewshot.errors import StorageError
 from fewshot.photos.sources import WHOLE, as_photo, crop
 from fewshot.tasks import store as task_store
-from fewshot.tasks.record import to_record
+from fewshot.tasks.record import VERSION, to_record
 from fewshot.tasks.samples import sample_task
 from fewshot.tasks.settings import TaskSettings
-from fewshot.tasks.record import VERSION
 from fewshot.tasks.task import Task
 from helpers import noise, saved
 

@@ -20,8 +20,8 @@ _FLAGGED = 5  # of a class's newest examples, that are looked into
 _BY_NAME = "One per file or folder"
 
 
-def show() -> Slots:
-    """Returns a place under each class's name, for `annotate` to fill once the rest of the page is drawn."""
+def show() -> tuple[Slots, DeltaGenerator]:
+    """Returns a place under each class's name and one under the list, to fill once the rest of the page is drawn."""
     task = state.task()
     st.subheader("Classes")
     about = "With commas between them, in any language. No photo is needed."
@@ -38,6 +38,7 @@ def show() -> Slots:
         adding.show_report()
     with st.container():
         slots = _class_list(task)
+    below = st.container()
     with st.expander("Add examples", expanded=True, key="add_examples"):
         source = uploads.source_picker("Add examples", "example_source", label_visibility="collapsed")
         target = _target(task, needs_one=source == "Camera")
@@ -45,7 +46,7 @@ def show() -> Slots:
             st.caption("Name the class first, and the camera opens.")
         else:
             uploads.intake("examples", "Example photos", partial(adding.add_examples, target), source)
-    return slots
+    return slots, below
 
 
 def annotate(slots: Slots) -> None:

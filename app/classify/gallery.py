@@ -215,7 +215,7 @@ class _Grid:
         elif isinstance(answer, Answer) and item.label in state.task().classes and item.label != outcome.label:
             badge, tone = f"really {item.label}", "wrong"
         elif outcome.by_group and isinstance(answer, Answer) and answer.shown != outcome.shown:
-            badge, tone, share = f"{answer.shown}?", "doubtful", f"by its group, but the model says {answer.shown}"
+            badge, tone, share = f"? {answer.shown}", "doubtful", f"by its group, but the model says {answer.shown}"
         elif outcome.by_group and not outcome.is_doubtful:
             badge, tone, share = badge or "group", "group", "by its group"
         elif outcome.is_doubtful:

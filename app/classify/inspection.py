@@ -4,6 +4,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from common import fitted, state
 from common.mirror import mirror
@@ -22,13 +23,13 @@ _AIMS: list[Aim] = [(0.98, None), (0.9, None), _NO_AIM, (None, 0.9), (None, 0.98
 _AUTOMATIC, _NO_CLASS = "automatic", "none"  # a class's option is its name after a space, so none can be mistaken
 
 
-def show() -> None:
+def show(place: DeltaGenerator) -> None:
     task = state.task()
     if not fitted.can_classify():
         return
     model = fitted.classifier(one_class=True)
     if not model.gives_verdicts_:
-        st.info(
+        place.info(
             f"One class needs {FEWEST_GOOD} different examples before any photo can pass or fail.",
             icon=":material/info:",
         )
@@ -36,7 +37,7 @@ def show() -> None:
     candidates = [label for label in task.filled_classes() if len(task.examples_of(label)) >= FEWEST_GOOD]
     if not candidates and not task.settings.good:
         return
-    with st.expander("Good or faulty", model.good_ is not None, icon=":material/rule:", key="inspection"):
+    with place, st.expander("Good or faulty", model.good_ is not None, icon=":material/rule:", key="inspection"):
         if len(model.classes_) > 1:
             _choose_good(model, candidates)
         if model.good_ is not None:
@@ -46,7 +47,7 @@ def show() -> None:
 def _choose_good(model: "Model", candidates: list[str]) -> None:
     def words(option: str) -> str:
         if option == _AUTOMATIC:
-            return f"Automatic: {model.good_ or 'none'}" if chosen is None else "Automatic"
+            return "Automatic"
         return "None" if option == _NO_CLASS else option[1:]
 
     def save(option: str) -> None:
@@ -58,9 +59,15 @@ def _choose_good(model: "Model", candidates: list[str]) -> None:
     options = list(dict.fromkeys([_AUTOMATIC, _NO_CLASS, *(f" {label}" for label in candidates), current]))
     about = "If the other classes are faults of this one, it counts how far each part of a photo is from its examples."
     st.selectbox("The good class", format_func=words, help=about, **mirror("good_class", current, save, options))
+    if chosen is None:
+        st.caption("No class counts as good now." if model.good_ is None else f"That is **{plain(model.good_)}** now.")
 
 
 def _choose_aim(model: "Model") -> None:
+    def save(aim: Aim) -> None:
+        """The good class is fixed with it, so that more examples of faults can't take the aim away."""
+        state.change_settings(good=model.good_, catch=aim[0], keep_good=aim[1])
+
     settings = state.task().settings
     asked, in_use = (settings.catch, settings.keep_good), (model.catch, model.keep_good)
     outcomes = {}
@@ -74,8 +81,11 @@ def _choose_aim(model: "Model") -> None:
         format_func=_aim_words,
         captions=list(outcomes.values()),
         help="The counts are on your own labelled photos, each judged by the others.",
-        **mirror("aim", in_use, lambda aim: state.change_settings(catch=aim[0], keep_good=aim[1]), list(outcomes)),
+        **mirror("aim", in_use, save, list(outcomes)),
     )
+    tally = model.trade(catch=model.catch, keep_good=model.keep_good)
+    if 2 * tally.kept < tally.good:
+        st.caption(":orange[This line fails most good photos. More examples of faults let it be drawn closer.]")
     if _AIMS[0] not in outcomes:
         waiting = f"“{plain(_aim_words(asked))}” is on hold. " if asked != in_use else ""
         st.caption(f"{waiting}Label three faulty photos to aim at a share of the faults.")

@@ -20,7 +20,7 @@ else:
 is_behind = False
 left, right = st.columns([1, 2.75], gap="medium")
 with left:
-    slots = classes.show()
+    slots, below_classes = classes.show()
 with right:
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
         views = [*VIEWS, LIVE]
@@ -46,7 +46,7 @@ if is_behind:
 if view == "Photos":
     with left:
         classes.annotate(slots)
-        inspection.show()
+        inspection.show(below_classes)
         review.show()
 if is_behind:
     fitted.outcomes(quietly=True)

@@ -44,7 +44,7 @@ def inspection_of(learnt: Learnt, classes: list[Any], settings: TaskSettings) ->
         if settings.catch is not None or settings.keep_good is not None:
             raise InputError(
                 "To catch a share of the faults or keep a share of the good, "
-                f"say which class is good, and give it at least {FEWEST_GOOD} examples."
+                f"there must be a good class with at least {FEWEST_GOOD} examples."
             )
         return None
     rows, is_good = inspected_rows(learnt)

@@ -68,7 +68,7 @@ class Model:
     "ridge", or "prototype" for the mean of each class's examples.
 
     `good` is the class that all others are faults of, or "" for none. By default it is the only class, one that is
-    called good or the like, or one with three quarters of the examples. A photo's distance from its patches then counts
+    called good or the like, or one with far the most examples. A photo's distance from its patches then counts
     too. `catch` is a share of the faulty photos to call faulty, or `keep_good` a share of the good ones to call good.
 
     A change to `keep` or `refine` counts at once. A change to any other setting counts from the next `fit`.

@@ -135,7 +135,7 @@ class Scorer:
         self.learner = Learner(lesson, self.method.rule, self._calibration)
         vectors, logits, membership = self._uncorrected(self._taught)
         is_stranger = torch.arange(len(vectors)) >= len(lesson.labels)
-        rows = torch.cat([lesson.looked_at, is_stranger.nonzero()[:, 0]])
+        rows = torch.cat([lesson.looked_at, is_stranger[len(lesson.labels) :]])
         self._corrections = members.membership_corrections(
             vectors[rows], membership[rows], is_stranger[rows], self.learner.parameters, self.learner.space.spread
         )

@@ -11,14 +11,15 @@ MOST_CORRECTIONS = 512  # beyond these, the examples with the least to correct a
 class Corrections:
     """Kernel regression from unit `vectors` [rows, dim] to their `residuals` [rows, outputs].
 
-    Row i reaches a photo by exp(narrowness[i] × (cosine − 1)). A row with no residual holds its surroundings still.
+    Row i reaches a photo by exp(narrowness[i] × (cosine − 1)). A row with no residual holds its surroundings still,
+    the more so the lower its penalty.
     """
 
-    def __init__(self, vectors: Tensor, residuals: Tensor, narrowness: Tensor, penalty: Tensor) -> None:
+    def __init__(self, vectors: Tensor, residuals: Tensor, narrowness: Tensor, penalties: Tensor) -> None:
         rows = residuals.abs().amax(1).argsort(descending=True, stable=True)[:MOST_CORRECTIONS]
         self._vectors, self._narrowness = vectors[rows], narrowness.expand(len(vectors))[rows]
         kernel = self._kernel(self._vectors) if len(rows) else torch.zeros(0, 0)
-        self._duals = torch.linalg.solve(kernel + penalty * torch.eye(len(rows)), residuals[rows])
+        self._duals = torch.linalg.solve(kernel + penalties.expand(len(vectors))[rows].diag(), residuals[rows])
 
     def at(self, vectors: Tensor) -> Tensor:
         """[photos, outputs]."""

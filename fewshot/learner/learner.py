@@ -65,7 +65,7 @@ class Learner:
         row_terms |= {
             "foreign": foreign,
             "crowding": lesson.shots[lesson.labels].log() - log_shots,
-            "by_group": 0.0 if lesson.by_group is None else lesson.by_group.float(),
+            "by_group": (~lesson.looked_at).float(),
         }
         ridge = Ridge(self.space.examples, parameters.positive("example_penalty", row_terms) * self.space.spread)
         basis = Basis(lesson, self.space, self.names, ridge, foreign, parameters)

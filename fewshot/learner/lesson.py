@@ -52,9 +52,8 @@ class Lesson:
 
     @cached_property
     def looked_at(self) -> Tensor:
-        """The rows of the examples that were labelled one by one."""
-        rows = torch.arange(len(self.labels))
-        return rows if self.by_group is None else rows[~self.by_group]
+        """Whether each example was labelled by itself, and not with a group."""
+        return torch.ones(len(self.labels), dtype=torch.bool) if self.by_group is None else ~self.by_group
 
     def class_means(self, values: Tensor) -> Tensor:
         """[examples, ...] to [classes, ...], with zeros for a class that has no example."""

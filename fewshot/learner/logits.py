@@ -16,6 +16,7 @@ from fewshot.runtime.kernels import linear
 
 _MOST_SURPRISE = 12  # in the natural logarithm of a probability
 _LEAST_PRESENCE = 1e-4
+_GROUP_PENALTY = 0.3  # chosen on validation classes, where a group held two classes and a few photos were corrected
 
 
 class Basis(NamedTuple):
@@ -33,7 +34,7 @@ class Logits:
     """Fitted to the examples and, if they are given, to the pile's `centres`."""
 
     def __init__(self, basis: Basis, terms: Terms, centres: Centres | None = None) -> None:
-        lesson, space, self._names, ridge, foreign, parameters = basis
+        lesson, space, self._names, ridge, _, parameters = basis
         self.name_weights = self._names.weights(terms)
         cosines = lesson.name_cosines(lesson.examples)
 
@@ -55,19 +56,8 @@ class Logits:
         fitted, own_effect = self._uncorrected(space.examples, cosines), ridge.own_effect(wanted - said)
         self.left_out = fitted - own_effect  # [examples, classes]: what each example gets from all the others
 
-        rows = lesson.looked_at
-        judged = (fitted - parameters.share("left_out_share", terms) * own_effect)[rows]
-        log_chances = (judged * parameters.positive("residual_sharpness", terms)).log_softmax(1)
-        surprise = -(log_chances * lesson.targets[rows]).sum(1, keepdim=True).clamp(min=-_MOST_SURPRISE)
-        row_terms = {**terms, "foreign": foreign[rows]}
-        sizes = parameters.positive("correction_weight", row_terms)[:, None]
-        sizes = sizes + parameters.positive("surprise_weight", terms) * surprise
-        self._corrections = Corrections(
-            space.examples[rows],
-            sizes * (lesson.targets[rows] - log_chances.exp()),
-            parameters.positive("narrowness", row_terms) / space.spread,
-            parameters.positive("correction_penalty", terms),
-        )
+        judged = fitted - parameters.share("left_out_share", terms) * own_effect
+        self._corrections = _corrections(basis, terms, judged)
 
     def of(self, vectors: Tensor, cosines: Tensor) -> Tensor:
         """[photos, classes], from their placed `vectors` and their `cosines` with the names."""
@@ -79,3 +69,20 @@ class Logits:
 
     def _uncorrected(self, vectors: Tensor, cosines: Tensor) -> Tensor:
         return self._names.logits(cosines, self.name_weights) + linear(vectors, self._weights.T) + self._bias
+
+
+def _corrections(basis: Basis, terms: Terms, logits: Tensor) -> Corrections:
+    """From the examples' `logits` so far. A group's label asks for no correction, but holds others back a little."""
+    lesson, space, parameters = basis.lesson, basis.space, basis.parameters
+    log_chances = (logits * parameters.positive("residual_sharpness", terms)).log_softmax(1)
+    surprise = -(log_chances * lesson.targets).sum(1).clamp(min=-_MOST_SURPRISE)
+    sizes = parameters.positive("correction_weight", {**terms, "foreign": basis.foreign})
+    sizes = (sizes + parameters.positive("surprise_weight", terms) * surprise) * lesson.looked_at
+    penalties = torch.where(lesson.looked_at, parameters.positive("correction_penalty", terms), _GROUP_PENALTY)
+    rows = slice(None) if lesson.looked_at.any() else slice(0)
+    return Corrections(
+        space.examples[rows],
+        (sizes[:, None] * (lesson.targets - log_chances.exp()))[rows],
+        parameters.positive("narrowness", terms) / space.spread,
+        penalties[rows],
+    )

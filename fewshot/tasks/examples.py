@@ -14,7 +14,7 @@ from fewshot.photos.sources import Photo
 FEWEST_GOOD = 3  # examples, without which it can't be told how much good photos differ from each other
 FEWEST_FAULTY = 3  # and the same for faults
 _GOOD_NAME = re.compile(r"(good|ok|okay|normal|pass|passed|intact|flawless|no defects?|defect free)( parts?| ones?)?")
-_MOSTLY, _MOSTLY_FROM = 0.75, 10  # a class with this share of the examples, and this many, is the normal case
+_TIMES_ANY_OTHER, _AT_LEAST = 3, 10  # a class with so many examples is the normal case
 
 
 def as_labels(labels: Iterable[Any]) -> list[Any]:
@@ -43,7 +43,7 @@ def check_labels(images: int, labels: list[Any], described: Iterable[Any] = ()) 
 def good_class(classes: Collection[Any], labels: Iterable[Any]) -> Any:
     """The class that the others seem to be faults of, from the labels of the examples that were given. Or None.
 
-    That is the only class, one whose name says so, or one that has most of the examples.
+    That is the only class, one whose name says so, or one that has far more examples than any other.
     """
     counts = Counter(labels)
     if len(classes) == 1:
@@ -52,7 +52,8 @@ def good_class(classes: Collection[Any], labels: Iterable[Any]) -> Any:
         is_called_good = _GOOD_NAME.fullmatch(re.sub(r"[-_]", " ", str(label)).casefold())
         if is_called_good and count >= FEWEST_GOOD:
             return label
-        if count >= max(_MOSTLY * counts.total(), _MOSTLY_FROM):
+        most_of_another = max((other for rival, other in counts.items() if rival != label), default=0)
+        if count >= max(_TIMES_ANY_OTHER * most_of_another, _AT_LEAST):
             return label
     return None
 
