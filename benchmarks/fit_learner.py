@@ -4,6 +4,7 @@ No photo of a test part or of the new domains is read. There are three stages, a
 as they are: the answers; confidence and "none of these"; and good against faulty photos.
 """
 
+import math
 import random
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
@@ -65,6 +66,7 @@ FAULTS = ("patch_weight", "fault_lead_weight", "fault_offset")
 BATCH, MOST_GRADIENT = 16, 6.0
 BOUNDING = 0.7  # of the loss: at 0 it would be the cross-entropy, and at 1 the expected error
 HARM = 1.5  # what a photo that a correction or the pile makes worse counts for, over one that it makes better
+SURE = 0.99
 KEEP_LEVELS, FEWEST_KEPT, SOFTNESS = (0.6, 0.85, DEFAULT_KEEP, 0.99), 0.88, 0.25
 
 
@@ -133,6 +135,13 @@ def answers_loss(sources: list[Source]) -> Callable[[Parameters, int], Tensor]:
     return loss
 
 
+def sure_mistakes(logits: Tensor, truth: Tensor) -> Tensor:
+    """The share of photos that are wrong and shown as SURE, counted softly."""
+    log_chances, best = logits.log_softmax(1), logits.argmax(1)
+    log_doubt = log_chances.scatter(1, best[:, None], -torch.inf).logsumexp(1)
+    return (((math.log(1 - SURE) - log_doubt) / (2 * SOFTNESS)).sigmoid() * (best != truth)).mean()
+
+
 def trust_loss(sources: list[Source]) -> Callable[[Parameters, int], Tensor]:
     def loss(parameters: Parameters, seed: int) -> Tensor:
         source, chance = pick(sources, seed), random.Random(seed)
@@ -147,7 +156,9 @@ def trust_loss(sources: list[Source]) -> Callable[[Parameters, int], Tensor]:
             learner.read(use.strangers.take(slice(taught, None))),
         )
         confident = learner.confident(members.logits, members.membership.detach())
-        total = 3 * F.cross_entropy(confident, use.truth[open_rows])
+        total = 3 * F.cross_entropy(confident, use.truth[open_rows]) + 100 * sure_mistakes(
+            confident, use.truth[open_rows]
+        )
 
         anchors = learner.read(join(learner.lesson.examples, use.strangers.take(slice(taught))))
         is_stranger = torch.arange(len(anchors.vectors)) >= len(learner.lesson.labels)

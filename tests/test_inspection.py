@@ -12,6 +12,7 @@ from playwright.sync_api import expect
 from typer.testing import CliRunner
 
 from fewshot import Classifier, InputError
+from fewshot.classifier.faults import PatchDistance
 from fewshot.classifier.onnx_export import to_onnx
 from fewshot.classifier.trade import Trade
 from fewshot.cli import cli
@@ -54,6 +55,12 @@ def test_too_few_examples_of_one_class_give_no_verdict(dino, examples):
     answer = model.answer(EXAMPLES[3])
     assert (answer.known, answer.shown) == (None, "Not classified")
     assert not model.gives_verdicts_ and not model.is_known(EXAMPLES).any()
+
+
+def test_good_parts_that_are_nearly_the_same_still_give_a_verdict():
+    good = 1 + 0.001 * torch.randn(5, 16, 8, generator=torch.Generator().manual_seed(0))
+    distance = PatchDistance(good)
+    assert distance.gives_verdicts and distance.deviations(distance.differences(torch.eye(16, 8)[None] + 0.1)) > 3
 
 
 @pytest.mark.parametrize(

@@ -59,9 +59,8 @@ class PatchDistance:
         unit = F.normalize(good, dim=-1)
         self._bank, self.places = unit.flatten(0, 1), good.shape[1]
         self.name = content_digest(good.numpy().tobytes())
-        means = F.normalize(unit.mean(1), dim=-1)
-        differs = means @ means.T < _COPIES
-        is_first = ~(~differs).tril(-1).any(1)
+        differs = _differing(unit)
+        is_first = _firsts(differs)
         self.gives_verdicts = int(is_first.sum()) >= FEWEST_GOOD
         self._centre, self._spread, self.left_out = 0.0, 1.0, torch.zeros(len(good))
         if self.gives_verdicts:
@@ -87,6 +86,20 @@ class PatchDistance:
         worst = differences.amax(1, keepdim=True).clamp(min=_LEAST_DISTANCE)
         usual = math.exp(self._centre) if self.gives_verdicts else worst / 2
         return (differences / usual - 1).unflatten(1, (math.isqrt(self.places), -1))
+
+
+def _differing(unit: Tensor) -> Tensor:
+    """Which examples count as different photos: [examples, examples]. Near-copies don't, unless nearly all examples
+    are that alike, as the parts under a fixed camera may be.
+    """
+    means = F.normalize(unit.mean(1), dim=-1)
+    differs = means @ means.T < _COPIES
+    return differs if _firsts(differs).sum() >= FEWEST_GOOD else (means[:, None] != means).any(-1)
+
+
+def _firsts(differs: Tensor) -> Tensor:
+    """Whether each example differs from all those before it."""
+    return ~(~differs).tril(-1).any(1)
 
 
 def _differences(unit: Tensor, bank: Tensor) -> Tensor:

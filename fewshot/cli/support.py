@@ -90,7 +90,7 @@ def fitted(
         for hint in near_twins(names):
             complain(hint)
     else:
-        with progress_bar("Examples and pile") as progress:
+        with progress_bar("Opening") as progress:
             model = Model.load(support, progress, **settings)
     _describe(model)
     if dataset:
