@@ -135,7 +135,7 @@ class Model:
         """
         encoder = encoder or task.settings.encoder
         encoder = encoder if isinstance(encoder, Encoder) else load_encoder(encoder)
-        settings = settings_of(task, encoder.network.reads_text, changes) | {"encoder": encoder}
+        settings = settings_of(task, encoder.network.reads_text, {**changes, "encoder": encoder})
         evidence = evidence_of(task, task.settings.refine if with_pile is None else with_pile)
         return cls(**settings).fit(**evidence, progress=progress)
 

@@ -55,6 +55,7 @@ class Learner:
             "few_classes": 2 / min(max(lesson.classes, 2), MOST_CLASSES),
             "pile_size": pile_size / (pile_size + _HALF_A_PILE),
             "pile_trust": 0.0,
+            "found_in_pile": 0.0,  # the share of classes that have no example, but a centre in the pile
         }
         self.space = Space(lesson, rule, parameters, self.terms)
         self.names = Names(lesson, parameters, self.terms)
@@ -122,7 +123,7 @@ class Learner:
             missing = ((1 - centres.presence) * ~self.lesson.filled).mean()
             self._logits = Logits(basis, {**self.terms, "missing": missing, "pile_trust": graph.trust}, centres)
             logits = self._logits.of(vectors, cosines) - graph.own_effect(centres, self._logits.centre_duals)
-        self.terms["pile_trust"] = graph.trust
+        self.terms |= {"pile_trust": graph.trust, "found_in_pile": self.terms["missing"] - missing}
         return logits
 
     def _encoder_terms(self, calibration: Calibration, shots: Tensor) -> dict[str, Tensor]:
