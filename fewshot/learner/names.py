@@ -53,6 +53,7 @@ class Names:
         noise = table[~is_own].square().sum() / (count * (classes - 1)).clamp(min=1)
         self.terms: dict[str, Tensor | float] = {
             "named": float(self._is_named),
+            "one_pair": float(classes == 2 and bool(filled.all())),  # which half of all names fit by chance
             "name_lead": own_lead.sum() / voices / 2,
             "names_beaten": beaten.sum() / (classes + 0.5),
             "name_strength": strength.sum() / voices,
