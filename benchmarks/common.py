@@ -52,6 +52,12 @@ def class_names(data: Path, name: str, part: str) -> list[str]:
     return [names.label_name_to_description(folder).split(",")[0] for folder in folders]
 
 
+def classes_fitted_on(data: Path, names: Iterable[str]) -> list[str]:
+    """For a card's origin: the folders of these sets' training and validation classes."""
+    parts = (data / name / part for name in names for part in ("train", "val"))
+    return sorted({folder.name for part in parts for folder in part.glob("*")})
+
+
 def present(data: Path, names: Iterable[str], part: str) -> list[str]:
     """The sets that have this part, with at least two classes."""
     return [name for name in names if len(list((data / name / part).glob("*"))) > 1]

@@ -1,10 +1,10 @@
 """Fit the shipped SetFeat encoders' centring on miniImageNet's training images. Run `tune` after it."""
 
-from benchmarks.common import arguments, load_part, ship
+from benchmarks.common import arguments, classes_fitted_on, load_part, ship
 from fewshot.encoders.checkpoint import Checkpoint
 from fewshot.encoders.loading import load_encoder
 from fewshot.encoders.registry import ENCODERS, checkpoint_path
-from fewshot.encoders.setfeat.centring import SHARE, Centring
+from fewshot.encoders.setfeat.centring import Centring
 from fewshot.encoders.setfeat.network import centred
 
 
@@ -16,8 +16,9 @@ def main() -> None:
     photos, _ = load_part(options.data, "miniimagenet", "train", options.per_class)
     for name in options.encoders:
         plain = load_encoder(checkpoint_path(name))
-        centring = Centring(plain.mappers, plain.dim, SHARE)
+        centring = Centring([0] * plain.mappers, plain.dim)
         centring.observe(plain.encode(photos), momentum=1)
+        plain.card.origin["classes"] = classes_fitted_on(options.data, ["miniimagenet"])
         ship(name, Checkpoint(centred(plain.card), dict(centring.state_dict(prefix="centring."))))
 
 

@@ -8,7 +8,7 @@ from typing import cast
 import torch
 from torch import Tensor
 
-from benchmarks.common import SUITE, arguments, load_part, present
+from benchmarks.common import SUITE, arguments, classes_fitted_on, load_part, present
 from fewshot.encoders.checkpoint import Card, Checkpoint, preprocessing
 from fewshot.encoders.encoder import Encoder
 from fewshot.encoders.network import build_network
@@ -42,6 +42,7 @@ def main() -> None:
         "backbone": f"{backbones}, frozen; Apache-2.0; not in this file",
         "data": f"{options.per_class} images of each training class of {', '.join(names)}",
         "recipe": "within-class whitening in closed form (benchmarks/fit_heads.py)",
+        "classes": classes_fitted_on(options.data, names),
     }
     encoder = Encoder(Checkpoint(card, build_network(card).state_dict()))
     parts = [load_part(options.data, name, "train", options.per_class) for name in names]

@@ -1,55 +1,104 @@
-"""How faithful, distinct and quick the saliency maps are: python -m benchmarks.saliency DATA"""
+"""How faithful, distinct and quick the saliency maps are: python -m benchmarks.saliency DATA MEASURE..."""
 
 import copy
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from PIL import Image, ImageOps
 from torch import Tensor
 
 import fewshot
-from benchmarks.common import arguments, header, load_part, row, seconds
+from benchmarks.common import arguments, class_names, header, load_part, row, seconds
+from fewshot.classifier.model import Model
 from fewshot.encoders.encoder import Encoder
+from fewshot.encoders.registry import ENCODERS
 from fewshot.explain.attribution import blurred
+from fewshot.explain.reasons import reasons
 from fewshot.explain.saliency import term_maps
 from fewshot.explain.techniques import TECHNIQUES
-from fewshot.matching.matcher import Matcher
-from fewshot.matching.terms import Match
-from fewshot.photos.sources import Photo
+from fewshot.learner.lesson import centred
+from fewshot.photos.sources import Photo, Source
 from fewshot.runtime.precision import pick_floats
 
 PHOTO_SETS = ("cub", "grocery", "caltech")
+WAY = 5
+RANDOMISED_EVERY = 5  # photos
 
 
-def cases(encoder: Encoder, data: Path, names: tuple[str, ...], part: str, count: int) -> Iterator[tuple[Photo, Match]]:
-    """Seeded 5-way 1-shot tasks, each with one query and its match with its own class."""
+class Case(NamedTuple):
+    """A task of one example a class, and one query with its true class."""
+
+    model: Model
+    photo: Photo
+    label: str
+    rival: str
+
+
+def cases(
+    encoder: Encoder, data: Path, sets: tuple[str, ...], part: str, count: int, names_alone: bool = False
+) -> Iterator[Case]:
+    """Seeded tasks. The classes' names count, if the encoder reads them."""
     rng = np.random.default_rng(0)
-    sets = [load_part(data, name, part) for name in names]
+    loaded = [(*load_part(data, name, part), class_names(data, name, part)) for name in sets]
     for case in range(count):
-        photos, labels = sets[case % len(sets)]
-        classes = rng.choice(int(labels.max()) + 1, 5, replace=False)
+        photos, labels, names = loaded[case % len(loaded)]
+        classes = rng.choice(len(names), WAY, replace=False)
         drawn = [rng.choice(np.flatnonzero(labels.numpy() == label), 2, replace=False) for label in classes]
-        matcher = Matcher(encoder.encode([photos[pair[0]] for pair in drawn]), encoder.rule)
-        query = photos[drawn[0][1]]
-        yield query, Match.find(matcher, encoder.encode([query])[0], 0, "sum-min")
+        chosen = [names[label] for label in classes]
+        if names_alone:
+            model = Model(encoder, descriptions=dict.fromkeys(chosen, "")).fit([], [])
+        else:  # as a part of itself, an example is not cut to the object that its name picks
+            model = Model(encoder).fit([fewshot.crop(photos[pair[0]], (0, 0, 1, 1)) for pair in drawn], chosen)
+        yield Case(model, photos[drawn[0][1]], chosen[0], chosen[1])
 
 
-def deletion(encoder: Encoder, photo: Photo, match: Match, maps: Tensor, mappers: Tensor, seed: int) -> Tensor:
-    """How far the terms fall when their maps' top fifth is blurred, and when the same shapes are, moved at random."""
-    pixels = encoder.pixels(photo) / 255
-    top = maps[mappers].flatten(1).topk(encoder.size**2 // 5).indices
-    masks = torch.zeros(len(mappers), encoder.size**2).scatter(1, top, 1.0).view(-1, encoder.size, encoder.size)
-    shifts = np.random.default_rng(seed).integers(0, encoder.size, (len(mappers), 2)).tolist()
-    moved = torch.stack([mask.flip(0).roll(shift, (0, 1)) for mask, shift in zip(masks, shifts, strict=True)])
-    changed = match.terms(encoder.run(pixels.lerp(blurred(pixels), torch.cat([masks, moved])[:, None])))
-    return (match.values - changed).gather(1, mappers.repeat(2)[:, None]).view(2, -1).mean(1)
+def mapper_maps(case: Case, technique: str, image: Source | None = None, encoder: Encoder | None = None) -> Tensor:
+    """[mappers, size, size], of the case's photo or of another."""
+    image = image or case.photo
+    terms = case.model.match(image, case.label).terms
+    return term_maps(encoder or case.model.method_.encoder, image, terms, technique)
+
+
+def why_map(case: Case, technique: str, image: Source | None = None) -> Tensor:
+    return reasons(case.model, image or case.photo, case.label, case.rival, technique).why
+
+
+def whole_score(case: Case, sets: Tensor) -> Tensor:
+    """What the "why" map explains, for each of `sets`."""
+    scorer = case.model.scorer_
+    return centred(torch.stack(scorer.parts(scorer.features(sets))).sum(0))[:, case.model.index_of(case.label)]
+
+
+def falls(case: Case, heat: Tensor, score: Callable[[Tensor], Tensor], seed: int) -> Tensor:
+    """How far `score` of the sets falls when a map's top fifth is blurred, and when that shape is, moved at random."""
+    encoder = case.model.method_.encoder
+    pixels, size = encoder.pixels(case.photo) / 255, encoder.size
+    mask = torch.zeros(size**2).scatter(0, heat.flatten().topk(size**2 // 5).indices, 1.0).view(size, size)
+    moved = mask.flip(0).roll(np.random.default_rng(seed).integers(0, size, 2).tolist(), (0, 1))
+    changed = encoder.run(pixels.lerp(blurred(pixels), torch.stack([mask, moved])[:, None]))
+    return score(encoder.encode([case.photo])) - score(changed)
 
 
 def correlations(maps: Tensor, others: Tensor) -> Tensor:
     return torch.cat([maps, others]).flatten(1).corrcoef()[: len(maps), len(maps) :].nan_to_num()
+
+
+def mirrored(photo: Photo) -> Image.Image:
+    return ImageOps.mirror(fewshot.load_image(photo))
+
+
+def mirror_correlation(heat: Tensor, of_mirrored: Tensor) -> Tensor:
+    return correlations(heat[None], of_mirrored.flip(-1)[None])[0, 0]
+
+
+def peaks_on_its_side(case: Case, heat: Tensor) -> Tensor:
+    """For a photo of `pairs`, whose name says on which side the class's object is."""
+    return ((heat.amax(0).argmax() < len(heat) / 2) == ("left" in Path(case.photo.name).name)).float()
 
 
 def randomised(encoder: Encoder) -> Encoder:
@@ -62,63 +111,72 @@ def randomised(encoder: Encoder) -> Encoder:
     return other
 
 
-def faithfulness(encoder: Encoder, data: Path, part: str, count: int, techniques: list[str], blurs: int) -> None:
-    header(encoder.name, "Fall, top 20%", "Fall, random 20%", "Ratio", "Closest twin", "After randomising")
-    shuffled = randomised(encoder)
-    found: dict[str, dict[str, list[Tensor]]] = defaultdict(lambda: defaultdict(list))
-    for case, (photo, match) in enumerate(cases(encoder, data, PHOTO_SETS, part, count)):
-        mappers = (torch.arange(blurs) * encoder.mappers // blurs + case) % encoder.mappers
-        for technique in techniques:
-            maps, figures = term_maps(encoder, photo, match.terms, technique), found[technique]
-            figures["falls"].append(deletion(encoder, photo, match, maps, mappers, case))
-            figures["twin"].append(correlations(maps, maps).fill_diagonal_(-1).amax(1).mean())
-            if case % 5 == 0:
-                noise = term_maps(shuffled, photo, match.terms, technique)
-                figures["random"].append(correlations(maps, noise).diagonal().mean())
-    for technique, figures in found.items():
-        (top, chance), twin, after = (torch.stack(figures[key]).mean(0) for key in ("falls", "twin", "random"))
-        row(technique, f"{top:.3f}", f"{chance:.3f}", f"{top / chance:.1f}", f"{twin:.2f}", f"{after:.2f}")
+def of_mappers(encoder: Encoder, data: Path, part: str, count: int, pairs: int, technique: str) -> list[str]:
+    """A row for the mappers' maps, added up as their terms are in the `sum-min` score."""
+    shuffled, found = randomised(encoder), defaultdict(list)
+    for number, case in enumerate(cases(encoder, data, PHOTO_SETS, part, count)):
+        match, maps = case.model.match(case.photo, case.label), mapper_maps(case, technique)
+        heat, of_mirrored = match.combine(maps), match.combine(mapper_maps(case, technique, mirrored(case.photo)))
+        found["falls"].append(falls(case, heat, lambda sets, match=match: match.terms(sets) @ match.shares, number))
+        found["mirror"].append(mirror_correlation(heat, of_mirrored))
+        found["twin"].append(correlations(maps, maps).fill_diagonal_(-1).amax(1).mean())
+        if number % RANDOMISED_EVERY == 0:
+            found["random"].append(correlations(maps, mapper_maps(case, technique, None, shuffled)).diagonal().mean())
+    for case in cases(encoder, data, ("pairs",), part, pairs):
+        heat = case.model.match(case.photo, case.label).combine(mapper_maps(case, technique))
+        found["pairs"].append(peaks_on_its_side(case, heat))
+    means = {name: torch.stack(values).mean(0) for name, values in found.items()}
+    return [*_shared_cells(means), f"{means['twin']:.2f}", f"{means['random']:.2f}"]
 
 
-def pointing(encoder: Encoder, data: Path, part: str, count: int, techniques: list[str]) -> None:
-    """The examples are pairs too, so the class's own object is all that a query shares with them."""
-    header(encoder.name, "Peaks on the class's side")
-    hits = defaultdict(list)
-    for photo, match in cases(encoder, data, ("pairs",), part, count):
-        for technique in techniques:
-            peak = match.combine(term_maps(encoder, photo, match.terms, technique)).amax(0).argmax()
-            hits[technique].append(bool(peak < encoder.size / 2) == ("left" in Path(photo.name).name))
-    for technique, values in hits.items():
-        row(technique, f"{np.mean(values):.1%}")
+def of_answers(
+    encoder: Encoder, data: Path, part: str, count: int, pairs: int, technique: str, names_alone: bool
+) -> list[str]:
+    """A row for the "why" map, of the classifier's whole score."""
+    found = defaultdict(list)
+    for number, case in enumerate(cases(encoder, data, PHOTO_SETS, part, count, names_alone)):
+        heat = why_map(case, technique)
+        found["falls"].append(falls(case, heat, partial(whole_score, case), number))
+        found["mirror"].append(mirror_correlation(heat, why_map(case, technique, mirrored(case.photo))))
+    for case in cases(encoder, data, ("pairs",), part, pairs, names_alone):
+        found["pairs"].append(peaks_on_its_side(case, why_map(case, technique)))
+    return _shared_cells({name: torch.stack(values).mean(0) for name, values in found.items()})
 
 
-def speed(encoder: Encoder, data: Path, techniques: list[str]) -> None:
-    header(f"Ten maps, {encoder.name}", "Seconds")
+def _shared_cells(means: dict[str, Tensor]) -> list[str]:
+    top, chance = means["falls"]
+    return [f"{top:.3f}", f"{chance:.3f}", f"{top / chance:.1f}", f"{means['mirror']:.2f}", f"{means['pairs']:.0%}"]
+
+
+def speed(encoder: Encoder, data: Path, technique: str) -> list[str]:
     photos, _ = load_part(data, "cub", "val")
-    fewshot.mapper_saliency(encoder, photos[1], photos[0])
-    for technique in techniques:
-        work = partial(fewshot.mapper_saliency, encoder, photos[1], photos[0], technique=technique)
-        row(technique, f"{seconds(work, 3):.2f}")
+    work = partial(fewshot.mapper_saliency, encoder, photos[1], photos[0], technique=technique)
+    work()
+    return [f"{seconds(work, 3):.2f}"]
 
 
 def main() -> None:
+    shared = ["Fall, top", "Fall, random", "Ratio", "Mirrored", "Pairs"]
+    columns = {"mappers": [*shared, "Twin", "Randomised"], "why": shared, "names": shared, "speed": ["Ten maps, s"]}
     parser = arguments(__doc__)
-    parser.add_argument("measures", nargs="+", choices=["faithfulness", "pairs", "speed"])
-    parser.add_argument("--encoder", default="dinov2-s")
+    parser.add_argument("measures", nargs="+", choices=columns, help="why and names: with examples, and without")
+    parser.add_argument("--encoders", nargs="+", default=list(ENCODERS))
     parser.add_argument("--part", default="test", help="methods are chosen on val")
-    parser.add_argument("--photos", type=int, default=100)
-    parser.add_argument("--mappers", type=int, default=10, help="how many of a photo's maps are blurred, in rotation")
-    parser.add_argument("--techniques", nargs="+", choices=[*TECHNIQUES, "all"])
+    parser.add_argument("--photos", type=int, default=30)
+    parser.add_argument("--pairs", type=int, default=60)
+    parser.add_argument("--technique", choices=TECHNIQUES, help="by default, each encoder's own")
     options = parser.parse_args()
-    encoder = fewshot.load_encoder(options.encoder)
-    techniques = options.techniques or [encoder.network.technique]
-    techniques = list(TECHNIQUES) if "all" in techniques else techniques
-    if "faithfulness" in options.measures:
-        faithfulness(encoder, options.data, options.part, options.photos, techniques, options.mappers)
-    if "pairs" in options.measures:
-        pointing(encoder, options.data, options.part, options.photos, techniques)
-    if "speed" in options.measures:
-        speed(encoder, options.data, techniques)
+    for measure in options.measures:
+        header(measure, "Technique", *columns[measure])
+        for encoder in map(fewshot.load_encoder, options.encoders):
+            technique = options.technique or encoder.network.technique
+            asked = encoder, options.data, options.part, options.photos, options.pairs, technique
+            if measure == "speed":
+                row(encoder.name, technique, *speed(encoder, options.data, technique))
+            elif measure == "mappers":
+                row(encoder.name, technique, *of_mappers(*asked))
+            else:
+                row(encoder.name, technique, *of_answers(*asked, names_alone=measure == "names"))
 
 
 if __name__ == "__main__":

@@ -34,7 +34,7 @@ from fewshot.matching.matcher import Matcher
 from fewshot.matching.names import DEFAULT_METRIC, DEFAULT_TOP_M, SET_METRICS
 from fewshot.matching.terms import Match
 from fewshot.methods import make_method
-from fewshot.photos.sources import Box, Photo, Source, as_photos, several
+from fewshot.photos.sources import Box, Photo, Source, as_photos, crop, several
 from fewshot.progress import Progress, counted
 from fewshot.storage.records import reading
 from fewshot.tasks import file as task_file
@@ -196,6 +196,10 @@ class Model:
             raise InputError(f"The class {label!r} has only a name, and no example to match.")
         features = self.method_.describe([image])[0]
         return Match.find(prototypes.matcher, features, int(prototypes.places[target]), metric, top_m)
+
+    def as_read(self, examples: Iterable[Photo]) -> list[Photo]:
+        """The examples that it was fitted on, each cut to the object that its class's name picked, if it did."""
+        return [crop(photo, box) if box else photo for photo, box in zip(examples, self.picked_boxes_, strict=True)]
 
     def index_of(self, label: Any) -> int:
         if label not in (classes := self.classes_.tolist()):

@@ -13,7 +13,7 @@ from fewshot.classifier.inspection import Inspection
 from fewshot.classifier.prototypes import Prototypes
 from fewshot.encoders.method import Method
 from fewshot.learner import membership as members
-from fewshot.learner.learner import Learner, Parts
+from fewshot.learner.learner import Learner, Parts, Reading
 from fewshot.learner.lesson import Lesson, Summaries, centred
 from fewshot.learner.pile import as_pile
 from fewshot.matching.calibration import UNCALIBRATED, Calibration
@@ -115,9 +115,9 @@ class Scorer:
 
     def scores(self, features: Features, keep: float = DEFAULT_KEEP) -> Scores:
         check_keep(keep)
-        vectors, logits, membership = self._uncorrected(features)
-        membership = membership + self._corrections.at(vectors)[:, 0]
-        is_member = membership >= torch.tensor(self._cutoff(keep))
+        reading = self.read(features)
+        vectors, logits, membership = reading.vectors, reading.logits, self.corrected(reading)
+        is_member = membership >= torch.tensor(self.cutoff(keep))
         if self.inspection is None:
             return Scores(logits, membership, is_member, vectors)
         return Scores(*self.inspection.judge(logits, is_member, features.differences, keep), vectors)
@@ -131,19 +131,7 @@ class Scorer:
             return parts._replace(examples=parts.examples + centred(self.prototypes.logits(features.matched)))
         return self._with_prototypes(parts, features)[0]
 
-    def _fit(self, lesson: Lesson) -> None:
-        self.learner = Learner(lesson, self.method.rule, self._calibration)
-        vectors, logits, membership = self._uncorrected(self._taught)
-        is_stranger = torch.arange(len(vectors)) >= len(lesson.labels)
-        rows = torch.cat([lesson.looked_at, is_stranger[len(lesson.labels) :]])
-        self._corrections = members.membership_corrections(
-            vectors[rows], membership[rows], is_stranger[rows], self.learner.parameters, self.learner.space.spread
-        )
-        if self.inspection:
-            left_out = self.learner.confident(self.learner.left_out, torch.zeros(len(lesson.labels)))
-            self.inspection = self.inspection.fitted(torch.cat([left_out, logits[is_stranger]]))
-
-    def _uncorrected(self, features: Features) -> tuple[Tensor, Tensor, Tensor]:
+    def read(self, features: Features) -> Reading:
         """The queries' vectors, logits and membership, before strangers and the patch distance count."""
         vectors, logits, membership = self.learner.read(self._summaries(features))
         if self.by_prototypes:
@@ -152,10 +140,32 @@ class Scorer:
             membership = torch.where(
                 self.prototypes.filled[winners], self.prototypes.membership(best, winners), by_name
             )
-            return vectors, parts.examples + parts.names + parts.pile, membership
+            return Reading(vectors, parts.examples + parts.names + parts.pile, membership)
         if self.matches_sets:
             logits = logits + centred(self.prototypes.logits(features.matched))
-        return vectors, self.learner.confident(logits, membership), membership
+        return Reading(vectors, self.learner.confident(logits, membership), membership)
+
+    def corrected(self, reading: Reading) -> Tensor:
+        """The membership [queries], after the examples and the strangers that are like each query have had their say."""
+        return reading.membership + self._corrections.at(reading.vectors)[:, 0]
+
+    def cutoff(self, keep: float) -> float:
+        """The membership below which the answer is "none of these"."""
+        if not self.is_calibrated:
+            return -math.inf
+        return self._calibration.cutoff(keep) if self.by_prototypes else members.cutoff(keep)
+
+    def _fit(self, lesson: Lesson) -> None:
+        self.learner = Learner(lesson, self.method.rule, self._calibration)
+        vectors, logits, membership = self.read(self._taught)
+        is_stranger = torch.arange(len(vectors)) >= len(lesson.labels)
+        rows = torch.cat([lesson.looked_at, is_stranger[len(lesson.labels) :]])
+        self._corrections = members.membership_corrections(
+            vectors[rows], membership[rows], is_stranger[rows], self.learner.parameters, self.learner.space.spread
+        )
+        if self.inspection:
+            left_out = self.learner.confident(self.learner.left_out, torch.zeros(len(lesson.labels)))
+            self.inspection = self.inspection.fitted(torch.cat([left_out, logits[is_stranger]]))
 
     def _with_prototypes(self, parts: Parts, features: Features) -> tuple[Parts, Tensor, Tensor]:
         """The parts with the metric's logits for the examples', as far as all classes have a prototype.
@@ -169,11 +179,6 @@ class Scorer:
         best = features.matched.gather(1, winners[:, None])[:, 0]
         examples = torch.lerp(parts.examples, prototypes.logits(features.matched, best), coverage)
         return parts._replace(examples=examples), best, winners
-
-    def _cutoff(self, keep: float) -> float:
-        if not self.is_calibrated:
-            return -math.inf
-        return self._calibration.cutoff(keep) if self.by_prototypes else members.cutoff(keep)
 
     def _summaries(self, features: Features) -> Summaries:
         return Summaries.of(features.summaries, self.method.shape[-1])

@@ -21,6 +21,7 @@ class Layer(NamedTuple):
 
     features: Tensor  # [1, channels, height, width]
     read: Callable[[Tensor], Tensor]
+    sources: Tensor | None = None  # [places, places]: where each one's content came from, if some hold others'
 
 
 class Regions(NamedTuple):

@@ -1,11 +1,11 @@
-"""Where in an image a mapper's term comes from, by each technique. Captum does the attribution.
+"""Where in an image a score comes from, by each technique. Captum does the attribution.
 
 No hook is ever put on the encoder's network, which browsers share.
 """
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -26,6 +26,20 @@ NOISY_COPIES = 8
 NOISE = 0.1  # of the range of a pixel
 
 
+Readout = Callable[[Tensor], Tensor]  # from sets [images, mappers, dim] to [images, targets]
+
+
+class Targets(NamedTuple):
+    """The numbers that get a map each, such as a metric's terms or the parts of an answer."""
+
+    of: Readout
+    mappers: list[list[int]]  # those that each one reads
+
+    @classmethod
+    def of_terms(cls, terms: Terms) -> "Targets":
+        return cls(terms, terms.mappers[:, None].tolist())
+
+
 def blurred(images: Tensor, share: float = BLUR) -> Tensor:
     """A Gaussian blur of square [..., side, side] images, whose sigma is `share` of the side."""
     side = images.shape[-1]
@@ -37,31 +51,31 @@ def blurred(images: Tensor, share: float = BLUR) -> Tensor:
 def attribute(
     encoder: Encoder,
     pixels: Tensor,
-    terms: Terms,
+    targets: Targets,
     technique: str,
     signed: bool = False,
     progress: Progress | None = None,
 ) -> Tensor:
-    """A map for each term over uint8 `pixels`: [terms, size, size]. Unless `signed`, evidence against is dropped.
+    """A map for each target over uint8 `pixels`: [targets, size, size]. Unless `signed`, evidence against is dropped.
 
     A map's mean is the total that it attributes, so maps from layers of different sizes can be added.
     """
     maps = []
     with torch.inference_mode(False), torch.enable_grad():
-        raw = _TECHNIQUES[technique](encoder, pixels[None] / 255, terms)
-        for _ in counted(terms.mappers, len(terms.mappers), progress):
-            with encoder.lock(), memory_guard():  # a term at a time, so that other browsers get their turn
+        raw = _TECHNIQUES[technique](encoder, pixels[None] / 255, targets)
+        for _ in counted(targets.mappers, len(targets.mappers), progress):
+            with encoder.lock(), memory_guard():  # one at a time, so that other browsers get their turn
                 cells = next(raw).detach().float().cpu()
             smooth = blurred(cells, SMOOTHING) * cells.numel()
             maps.append(F.interpolate(smooth[None], encoder.size, mode="bicubic")[0, 0])
     return torch.stack(maps) if signed else torch.stack(maps).relu()
 
 
-# Each technique yields, for each term, [1, height, width] at whatever size it works.
+# Each technique yields, for each target, [1, height, width] at whatever size it works.
 
 
 class _OnePass:
-    """Stands in for captum's gradient function, so that all terms share one forward pass over the same inputs."""
+    """Stands in for captum's gradient function, so that all targets share one forward pass over the same inputs."""
 
     def __init__(self) -> None:
         self.pass_: tuple[Tensor, Tensor] | None = None
@@ -73,43 +87,43 @@ class _OnePass:
         return torch.autograd.grad(self.pass_[1][target_ind], self.pass_[0], retain_graph=True)
 
 
-def _each_term(method: Any, inputs: Tensor, terms: Terms, **options: Any) -> Iterator[Tensor]:
+def _each_target(method: Any, inputs: Tensor, targets: Targets, **options: Any) -> Iterator[Tensor]:
     method.gradient_func = _OnePass()
-    for term in range(len(terms.mappers)):
-        yield method.attribute(inputs.requires_grad_(), target=term, **options)
+    for target in range(len(targets.mappers)):
+        yield method.attribute(inputs.requires_grad_(), target=target, **options)
 
 
-def _of_pixels(encoder: Encoder, terms: Terms) -> Callable[[Tensor], Tensor]:
-    return lambda pixels: terms(encoder.network(encoder.normalise(pixels)))
+def _of_pixels(encoder: Encoder, targets: Targets) -> Callable[[Tensor], Tensor]:
+    return lambda pixels: targets.of(encoder.network(encoder.normalise(pixels)))
 
 
-def _gradient(encoder: Encoder, pixels: Tensor, terms: Terms) -> Iterator[Tensor]:
+def _gradient(encoder: Encoder, pixels: Tensor, targets: Targets) -> Iterator[Tensor]:
     """Simonyan et al., 2014: the largest absolute gradient over the colour channels."""
-    for gradients in _each_term(Saliency(_of_pixels(encoder, terms)), pixels, terms):
+    for gradients in _each_target(Saliency(_of_pixels(encoder, targets)), pixels, targets):
         yield gradients.amax(1).mean(0, keepdim=True)
 
 
-def _smoothgrad(encoder: Encoder, pixels: Tensor, terms: Terms) -> Iterator[Tensor]:
+def _smoothgrad(encoder: Encoder, pixels: Tensor, targets: Targets) -> Iterator[Tensor]:
     """Smilkov et al., 2017. Captum's NoiseTunnel would draw from the global random state."""
     noise = torch.randn(NOISY_COPIES, *pixels.shape[1:], generator=torch.Generator().manual_seed(0))
-    return _gradient(encoder, pixels + NOISE * noise, terms)
+    return _gradient(encoder, pixels + NOISE * noise, targets)
 
 
-def _integrated_gradients(encoder: Encoder, pixels: Tensor, terms: Terms) -> Iterator[Tensor]:
+def _integrated_gradients(encoder: Encoder, pixels: Tensor, targets: Targets) -> Iterator[Tensor]:
     """Sundararajan et al., 2017. From a black image, dark things could never count."""
-    method = IntegratedGradients(_of_pixels(encoder, terms))
-    for attributions in _each_term(method, pixels, terms, baselines=blurred(pixels), n_steps=STEPS):
+    method = IntegratedGradients(_of_pixels(encoder, targets))
+    for attributions in _each_target(method, pixels, targets, baselines=blurred(pixels), n_steps=STEPS):
         yield attributions.sum(1)
 
 
-def _attention(encoder: Encoder, pixels: Tensor, terms: Terms) -> Iterator[Tensor]:
+def _attention(encoder: Encoder, pixels: Tensor, targets: Targets) -> Iterator[Tensor]:
     maps = encoder.network.attention(encoder.normalise(pixels))
-    yield from (maps[mapper] for mapper in terms.mappers)
+    yield from (_summed(maps[mapper] for mapper in mappers) for mappers in targets.mappers)
 
 
-def _conserved(terms: Terms, read: Callable[[Tensor], Tensor], features: Tensor) -> Tensor:
+def _conserved(targets: Targets, read: Callable[[Tensor], Tensor], features: Tensor) -> Tensor:
     with Conserving():
-        return terms(read(features))
+        return targets.of(read(features))
 
 
 def _summed(maps: Iterable[Tensor]) -> Tensor:
@@ -121,30 +135,43 @@ def _summed(maps: Iterable[Tensor]) -> Tensor:
     return sum(fitted, first)
 
 
-def _hirescam(encoder: Encoder, pixels: Tensor, terms: Terms) -> Iterator[Tensor]:
+def _by_layer(
+    encoder: Encoder, pixels: Tensor, targets: Targets, of_layer: Callable[[Layer, int], Tensor]
+) -> Iterator[Tensor]:
+    """For each target, the sum of what `of_layer` gives for every layer that its mappers read."""
+    layers = encoder.network.layers(encoder.normalise(pixels))
+    for target, mappers in enumerate(targets.mappers):
+        read = {layer.read: layer for mapper in mappers for layer in layers[mapper]}
+        yield _summed(_credited(of_layer(layer, target).float(), layer) for layer in read.values())
+
+
+def _credited(cells: Tensor, layer: Layer) -> Tensor:
+    """A map [1, height, width] with each place's evidence handed to the places that it came from."""
+    return cells if layer.sources is None else (cells.flatten(1) @ layer.sources).view_as(cells)
+
+
+def _hirescam(encoder: Encoder, pixels: Tensor, targets: Targets) -> Iterator[Tensor]:
     """Draelos and Carin, 2020: features times their gradient, place by place. See `conserving` for the gradient."""
-    layers, methods = encoder.network.layers(encoder.normalise(pixels)), {}
+    methods = {}
 
-    def of_layer(layer: Layer, term: int) -> Tensor:
+    def of_layer(layer: Layer, target: int) -> Tensor:
         if layer.read not in methods:
-            methods[layer.read] = InputXGradient(partial(_conserved, terms, layer.read))
+            methods[layer.read] = InputXGradient(partial(_conserved, targets, layer.read))
             methods[layer.read].gradient_func = _OnePass()
-        return methods[layer.read].attribute(layer.features.requires_grad_(), target=term).float().sum(1)
+        return methods[layer.read].attribute(layer.features.requires_grad_(), target=target).float().sum(1)
 
-    for term, mapper in enumerate(terms.mappers):
-        yield _summed(of_layer(layer, term) for layer in layers[mapper])
+    return _by_layer(encoder, pixels, targets, of_layer)
 
 
-def _grad_cam(encoder: Encoder, pixels: Tensor, terms: Terms) -> Iterator[Tensor]:
+def _grad_cam(encoder: Encoder, pixels: Tensor, targets: Targets) -> Iterator[Tensor]:
     """Selvaraju et al., 2017: features times their gradient's mean over all places."""
-    layers, tap = encoder.network.layers(encoder.normalise(pixels)), nn.Identity()
+    tap = nn.Identity()
 
-    def of_layer(layer: Layer, term: int) -> Tensor:
-        method = LayerGradCam(lambda x: _conserved(terms, layer.read, tap(x).to(encoder.dtype)), tap)
-        return method.attribute(layer.features.float().requires_grad_(), target=term)[0]
+    def of_layer(layer: Layer, target: int) -> Tensor:
+        method = LayerGradCam(lambda x: _conserved(targets, layer.read, tap(x).to(encoder.dtype)), tap)
+        return method.attribute(layer.features.float().requires_grad_(), target=target)[0]
 
-    for term, mapper in enumerate(terms.mappers):
-        yield _summed(of_layer(layer, term) for layer in layers[mapper])
+    return _by_layer(encoder, pixels, targets, of_layer)
 
 
 _TECHNIQUES = {

@@ -9,16 +9,16 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fewshot.classifier.model import Model
-from fewshot.classifier.scorer import Features
 from fewshot.encoders.encoder import Encoder
 from fewshot.errors import InputError
-from fewshot.explain.attribution import attribute
-from fewshot.explain.techniques import SIGNED, check_technique
+from fewshot.explain.attribution import Targets, attribute
+from fewshot.explain.reasons import check_gradients, reasons
+from fewshot.explain.techniques import check_technique
 from fewshot.matching.matcher import Matcher
 from fewshot.matching.names import DEFAULT_METRIC, SET_METRICS
 from fewshot.matching.terms import Match, Terms, unit
 from fewshot.photos.decoding import preview
-from fewshot.photos.sources import Source, as_photo, as_photos, crop
+from fewshot.photos.sources import Photo, Source, as_photo, as_photos
 from fewshot.progress import Progress
 from fewshot.simplex.naming import name_cosines
 
@@ -32,6 +32,7 @@ class Explanation:
     match: Match
     maps: Tensor
     examples: list[int]  # for each term, the example whose mapper is closest to the image's
+    example_photos: list[Photo]  # those examples as the classifier read them: cut to an object, if a name picked one
     example_maps: Tensor  # over that example, the same pair of mappers seen from the other side
 
     @property
@@ -49,7 +50,7 @@ def term_maps(
 ) -> Tensor:
     technique = technique or encoder.network.technique
     check_technique(technique)
-    return attribute(encoder, encoder.pixels(image), paired, technique, signed, progress)
+    return attribute(encoder, encoder.pixels(image), Targets.of_terms(paired), technique, signed, progress)
 
 
 def fit_to(maps: Tensor, size: Sequence[int]) -> Tensor:
@@ -91,10 +92,10 @@ def explain(
 ) -> Explanation:
     """`examples` are the images that the classifier was fitted on, in the same order."""
     photos = as_photos(examples)
-    _check_gradients(model)
+    check_gradients(model)
     if len(photos) != len(model.examples_):
         raise InputError(f"The classifier was fitted on {len(model.examples_)} examples, not {len(photos)}.")
-    photos = [crop(photo, box) if box else photo for photo, box in zip(photos, model.picked_boxes_, strict=True)]
+    photos = model.as_read(photos)
     encoder, match = model.method_.encoder, model.match(image, label)
     matcher, joined, done = model.matcher_, match.terms.joined, iter(range(1, 2 * encoder.mappers + 1))
     tick = (lambda *_: progress(next(done), 2 * encoder.mappers)) if progress else None
@@ -108,10 +109,9 @@ def explain(
         rows = closest == example
         mirrored = Terms(matcher, match.partners[rows], own[rows], joined)
         example_maps[rows] = term_maps(encoder, photos[example], mirrored, technique, progress=tick)
-    return Explanation(match, maps, closest.tolist(), example_maps)
+    return Explanation(match, maps, closest.tolist(), [photos[example] for example in closest], example_maps)
 
 
-@torch.inference_mode(False)
 def contrast(
     model: Model,
     image: Source,
@@ -120,41 +120,14 @@ def contrast(
     technique: str | None = None,
     progress: Progress | None = None,
 ) -> Tensor:
-    """Why `label` and not `rival`: [size, size], above zero where the image speaks for `label`.
-
-    A technique that can't tell for from against gives way to the encoder's default.
-    """
-    _check_gradients(model)
-    first, second = (model.match(image, one) for one in (label, rival))
-    directions = first.shares[:, None] * first.terms.directions - second.shares[:, None] * second.terms.directions
-    lead = Terms(model.matcher_, first.terms.mappers, directions, first.terms.joined)
-    return term_maps(
-        model.method_.encoder, image, lead, technique if technique in SIGNED else None, True, progress
-    ).sum(0)
+    """Why `label` and not `rival`: [size, size], above zero where the image speaks for `label`. See `reasons`."""
+    return reasons(model, image, label, rival, technique, progress).lead_map
 
 
 def name_map(model: Model, image: Source, label: Any) -> Tensor:
     """Where a class's name fits better than in most of the photo: [side, side], never negative."""
     cosines = name_cosines(model.method_.encoder, image, model.name_vector(label))
     return F.avg_pool2d((cosines - cosines.median()).relu()[None], 3, 1, 1, count_include_pad=False)[0]
-
-
-def evidence(model: Model, image: Source, label: Any, rival: Any) -> dict[str, float]:
-    """The lead of `label` over `rival` in the answer's logits, by where it came from."""
-    scorer, first, second = model.class_scorer_, model.index_of(label), model.index_of(rival)
-    sets = model.method_.describe([image])
-    parts = scorer.parts(Features(model.method_.summarise(sets), scorer.matched(sets), sets[:, :0, 0]))
-    found = {"the examples": parts.examples, "the names": parts.names, "the other photos": parts.pile}
-    leads = {source: float(logits[0, first] - logits[0, second]) for source, logits in found.items()}
-    if model.good_ in (label, rival):
-        logits = model.logits([image])[0]
-        leads["the patch distance"] = float(logits[first] - logits[second]) - sum(leads.values())
-    return leads
-
-
-def _check_gradients(model: Model) -> None:
-    if model.matcher_.prototypes.is_inference():
-        raise InputError("A classifier that was fitted under torch.inference_mode can't be explained.")
 
 
 def _check_metric(metric: str) -> None:

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torch.overrides import wrap_torch_function
 
 from fewshot.runtime.kernels import linear
 
@@ -28,4 +29,10 @@ class Corrections:
         return self._kernel(vectors) @ self._duals
 
     def _kernel(self, vectors: Tensor) -> Tensor:
-        return (self._narrowness * (linear(vectors, self._vectors).clamp(max=1) - 1)).exp()
+        return reach(linear(vectors, self._vectors), self._narrowness)
+
+
+@wrap_torch_function(lambda cosines, narrowness: (cosines,))  # so that saliency can give it a gradient of its own
+def reach(cosines: Tensor, narrowness: Tensor) -> Tensor:
+    """The kernel: 1 for a row's own photo, and falling with the cosine."""
+    return (narrowness * (cosines.clamp(max=1) - 1)).exp()

@@ -18,5 +18,6 @@ def name_cosines(encoder: Encoder, image: Source, name: Tensor) -> Tensor:
     def read(batch: list[Tensor]) -> list[Tensor]:
         return encoder.each(lambda one: encoder.network.regions(encoder.normalise(one[None]), boxes).features, batch)
 
-    (features,) = collect(encoder.map_cached([image], "places", encoder.pixels, read), 1, (len(boxes), encoder.dim))
+    places = encoder.map_cached([image], "each place", encoder.pixels, read)
+    (features,) = collect(places, 1, (len(boxes), encoder.dim))
     return (encoder.network.meaning(features) @ name).view(_SIDE, _SIDE)

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from fewshot.encoders.checkpoint import Card, preprocessing
 from fewshot.encoders.network import Layer, Network
 from fewshot.encoders.setfeat.blocks import Foldable, PlainBlock, ResidualBlock
-from fewshot.encoders.setfeat.centring import MIRROR, SHARE, Centring
+from fewshot.encoders.setfeat.centring import MIRROR, OFFSETS, Centring
 from fewshot.encoders.setfeat.mappers import ConvMappers, LinearMappers, Mappers
 from fewshot.errors import InputError, check_choice, check_number
 from fewshot.progress import Progress
@@ -25,6 +25,8 @@ PAPER_LAYOUT = (1, 2, 3, 4)
 MAX_MAPPERS = 64
 MAX_CHANNELS = 640
 MAX_SIZE = 256  # attention grows with its fourth power
+
+_NO_OFFSETS = (0, 0, 0, 0)
 
 # name: channels, block, mapper
 ARCHITECTURES = {
@@ -54,7 +56,8 @@ def new_card(name: str, layout: Sequence[int] | None = None) -> Card:
 
 def centred(card: Card, mirrors: bool = True) -> Card:
     """The card with our additions to the paper's network: see `Centring`."""
-    return replace(card, architecture=card.architecture | {"share": SHARE, "mirror": MIRROR * mirrors})
+    additions = {"share": 0.0, "offsets": list(OFFSETS), "mirror": MIRROR if mirrors else 0.0}
+    return replace(card, architecture=card.architecture | additions)
 
 
 class SetFeat(Network):
@@ -68,7 +71,9 @@ class SetFeat(Network):
         layout: Sequence[int],
         share: float | None = None,
         mirror: float = 0,
+        offsets: Sequence[float] = _NO_OFFSETS,
     ) -> None:
+        """With no `share`, the mappers are not centred, as in the paper."""
         super().__init__()
         self.dim = channels[-1]
         make_block = {"plain": PlainBlock, "residual": ResidualBlock}[block]
@@ -85,7 +90,8 @@ class SetFeat(Network):
         self.mapper_names = names or ["Whole image"]
         blocks = [[*row] for _, row in groupby(range(len(self.mapper_names)), self.mapper_blocks.__getitem__)]
         self.mapper_rows = [row[start : start + 4] for row in blocks for start in range(0, len(row), 4)]
-        self.centring = nn.Identity() if share is None else Centring(len(self.mapper_names), self.dim, share)
+        mapper_offsets = [offsets[block] for block in self.mapper_blocks]
+        self.centring = nn.Identity() if share is None else Centring(mapper_offsets, self.dim, share)
         self.mirror = mirror
         self.prefers_int8 = block == "residual"  # its rounding pays only for large convolutions
 
@@ -100,7 +106,11 @@ class SetFeat(Network):
         share, mirror = card.architecture.get("share"), card.architecture.get("mirror", 0)
         check_number("share", share or 0, 0, 100)
         check_number("mirror", mirror, 0, 1)
-        return cls(channels, card.architecture["block"], card.architecture["mapper"], layout, share, mirror)
+        offsets = card.architecture.get("offsets", _NO_OFFSETS)
+        check_choice("number of offsets", len(offsets), [4])
+        for offset in offsets:
+            check_number("A block's offset", offset, -100, 100)
+        return cls(channels, card.architecture["block"], card.architecture["mapper"], layout, share, mirror, offsets)
 
     def trunk(self, pixels: Tensor) -> list[Tensor]:
         """Each block's output, as far as the last one that is read."""

@@ -1,6 +1,7 @@
 """The same ten windows through DINOv2 and SigLIP 2. A mapper's vector is DINOv2's token, SigLIP's, and the detail."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 import torch
 import torch.nn.functional as F
@@ -11,6 +12,7 @@ from fewshot.encoders.dinov2.network import Dinov2
 from fewshot.encoders.dinov2.transformer import Patches
 from fewshot.encoders.hub import HubFile, fetch, pretrained_weights
 from fewshot.encoders.network import Layer
+from fewshot.encoders.siglip2.registers import with_a_place
 from fewshot.encoders.siglip2.towers import PATCH, ImageTower, Pooled, TextTower
 from fewshot.encoders.transformer import HEAD_DIM, shipped_levels
 from fewshot.encoders.windows import inside
@@ -50,13 +52,17 @@ class Dinov2Siglip2(Dinov2):
         self.add_part("meaning", self._width, self._width, unit * _GAIN)
         self.add_part("detail", width, detail_dim, unit)
 
-    def _pooled(self, pixels: Tensor) -> Pooled:
+    def _for_siglip(self, pixels: Tensor) -> Tensor:
+        """From DINOv2's normalised pixels to those between −1 and 1."""
         plain = pixels.float() * self._std.to(pixels.device) + self._mean.to(pixels.device)
+        return (2 * plain - 1).to(pixels.dtype)
+
+    def _pooled(self, pixels: Tensor) -> Pooled:
         tower = self._compiled_tower if self._compiled_tower and not pixels.requires_grad else self.tower
-        return Pooled(*tower((2 * plain - 1).to(pixels.dtype)))
+        return Pooled(*tower(self._for_siglip(pixels)))
 
     def _meanings(self, pooled: Pooled, boxes: Tensor) -> Tensor:
-        cells = inside(boxes.to(pooled.values.device), self.tower.side)
+        cells = with_a_place(inside(boxes.to(pooled.values.device), self.tower.side))
         return F.normalize(self.tower.windows(pooled, cells).float(), dim=-1)
 
     def trunk(self, pixels: Tensor) -> State:  # type: ignore[override]
@@ -72,13 +78,28 @@ class Dinov2Siglip2(Dinov2):
         return super().grid(state[0])
 
     def layers(self, pixels: Tensor) -> list[list[Layer]]:
-        patches, pooled = self.trunk(pixels)
+        patches, (pooled, sources) = super().trunk(pixels), self.tower.traced(self._for_siglip(pixels))
+        looks, meanings = super().read(patches, self.boxes), self._meanings(pooled, self.boxes)
 
-        def read(features: Tensor) -> Tensor:
-            return self.sets((patches, pooled._replace(values=features.flatten(2).unflatten(1, (-1, HEAD_DIM)).mT)))
+        def with_patches(changed: Patches) -> Tensor:
+            return self.head(_between(Dinov2.read(self, changed, self.boxes), meanings))
 
-        second = Layer(pooled.values.mT.flatten(1, 2).unflatten(2, (self.tower.side, -1)), read)
-        return [[self.layer(patches, lambda changed: self.sets((changed, pooled))), second]] * len(self.boxes)
+        def with_values(features: Tensor) -> Tensor:
+            changed = pooled._replace(values=features.flatten(2).unflatten(1, (-1, HEAD_DIM)).mT + self._grey_values)
+            return self.head(_between(looks, self._meanings(changed, self.boxes)))
+
+        values = (pooled.values - self._grey_values).mT.flatten(1, 2).unflatten(2, (self.tower.side, -1))
+        return [[self.layer(patches, with_patches), Layer(values, with_values, sources)]] * len(self.boxes)
+
+    @cached_property
+    def _grey_values(self) -> Tensor:
+        """What the last query reads from a plain grey image: [1, heads, 1, 64].
+
+        All patches' values share a large part that is no evidence. Left in, it gives most name maps the wrong sign.
+        """
+        size = self.tower.side * PATCH
+        pooled = self.tower(self.tower.positions.new_zeros(1, 3, size, size))
+        return pooled.logits.softmax(-1)[:, :, None] @ pooled.values
 
     def text_reader(self) -> Callable[[str], Tensor]:
         return TextTower(*self._files[1:]).to(self.tower.positions)

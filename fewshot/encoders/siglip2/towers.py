@@ -6,9 +6,9 @@ The image half ends in one query that attends over the patches. Held to the patc
 import math
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import product
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import sentencepiece
 import torch
@@ -16,7 +16,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fewshot.encoders.hub import HubFile, fetch, open_weights, pretrained_weights
+from fewshot.encoders.siglip2.registers import REGISTERS, sources
 from fewshot.encoders.transformer import HEAD_DIM, Affine, Block, Frozen, squares
+from fewshot.runtime.kernels import attend
 
 PATCH = 16
 TOKENS = 64  # every sentence is padded to this, as in its training
@@ -62,9 +64,24 @@ class ImageTower(Frozen):
 
     def forward(self, pixels: Tensor) -> Pooled:
         """From pixels between −1 and 1."""
-        tokens = self.embed(squares(pixels, PATCH)) + self.positions
+        tokens = self._tokens(pixels)
         for block in self.blocks:
             tokens = block(tokens)
+        return self._pool(tokens)
+
+    def traced(self, pixels: Tensor) -> tuple[Pooled, Tensor]:
+        """The same for one image, and where each patch's content came from: [patches, patches]."""
+        tokens, attention = self._tokens(pixels), []
+        for block in cast(Iterable[Block], self.blocks):
+            queries, keys, values = block.project(tokens)
+            attention.append((queries[0, :, REGISTERS] @ keys[0].mT).float().softmax(-1))
+            tokens = block.finish(tokens, attend(queries, keys, values))
+        return self._pool(tokens), sources(torch.cat(attention).mean(0))
+
+    def _tokens(self, pixels: Tensor) -> Tensor:
+        return self.embed(squares(pixels, PATCH)) + self.positions
+
+    def _pool(self, tokens: Tensor) -> Pooled:
         tokens = self.norm(tokens)
         return Pooled(
             self.logits(tokens).transpose(1, 2), self.values(tokens).unflatten(-1, (-1, HEAD_DIM)).transpose(1, 2)
