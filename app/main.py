@@ -29,7 +29,8 @@ page = st.navigation(
 st.html(Path(__file__).with_name("common") / "layout.css")
 try:
     with st.container(key="unseen"):
-        st.html(Path(__file__).with_name("common") / "input_methods.html", unsafe_allow_javascript=True)
+        for script in ("input_methods.html", "history.html"):
+            st.html(Path(__file__).with_name("common") / script, unsafe_allow_javascript=True)
         state.restore()
     sidebar.show()
     st.session_state["banner_slot"] = st.container(key="banner")

@@ -22,11 +22,13 @@ from fewshot.explain.reasons import reasons
 from fewshot.explain.saliency import term_maps
 from fewshot.explain.techniques import TECHNIQUES
 from fewshot.learner.lesson import centred
+from fewshot.matching.terms import Match
 from fewshot.photos.sources import Photo, Source
 from fewshot.runtime.precision import pick_floats
 
 PHOTO_SETS = ("cub", "grocery", "caltech")
 WAY = 5
+MOVES = 30  # among which the one that lies elsewhere is found
 RANDOMISED_EVERY = 5  # photos
 
 
@@ -68,6 +70,11 @@ def why_map(case: Case, technique: str, image: Source | None = None) -> Tensor:
     return reasons(case.model, image or case.photo, case.label, case.rival, technique).why
 
 
+def metric_score(match: Match, sets: Tensor) -> Tensor:
+    """What the mappers' maps explain together, for each of `sets`."""
+    return match.terms(sets) @ match.shares
+
+
 def whole_score(case: Case, sets: Tensor) -> Tensor:
     """What the "why" map explains, for each of `sets`."""
     scorer = case.model.scorer_
@@ -75,13 +82,17 @@ def whole_score(case: Case, sets: Tensor) -> Tensor:
 
 
 def falls(case: Case, heat: Tensor, score: Callable[[Tensor], Tensor], seed: int) -> Tensor:
-    """How far `score` of the sets falls when a map's top fifth is blurred, and when that shape is, moved at random."""
+    """How far `score` of the sets falls when a map's top fifth is blurred, and when the same shape is moved first.
+
+    It is moved once to where it covers least of that top, and once at random.
+    """
     encoder = case.model.method_.encoder
     pixels, size = encoder.pixels(case.photo) / 255, encoder.size
-    mask = torch.zeros(size**2).scatter(0, heat.flatten().topk(size**2 // 5).indices, 1.0).view(size, size)
-    moved = mask.flip(0).roll(np.random.default_rng(seed).integers(0, size, 2).tolist(), (0, 1))
-    changed = encoder.run(pixels.lerp(blurred(pixels), torch.stack([mask, moved])[:, None]))
-    return score(encoder.encode([case.photo])) - score(changed)
+    top = torch.zeros(size**2).scatter(0, heat.flatten().topk(size**2 // 5).indices, 1.0).view(size, size)
+    shifts = np.random.default_rng(seed).integers(0, size, (MOVES, 2)).tolist()
+    moved = [top.flip(0).roll(shift, (0, 1)) for shift in shifts]
+    masks = torch.stack([top, min(moved, key=lambda mask: float((mask * top).sum())), moved[0]])
+    return score(encoder.encode([case.photo])) - score(encoder.run(pixels.lerp(blurred(pixels), masks[:, None])))
 
 
 def correlations(maps: Tensor, others: Tensor) -> Tensor:
@@ -117,7 +128,7 @@ def of_mappers(encoder: Encoder, data: Path, part: str, count: int, pairs: int, 
     for number, case in enumerate(cases(encoder, data, PHOTO_SETS, part, count)):
         match, maps = case.model.match(case.photo, case.label), mapper_maps(case, technique)
         heat, of_mirrored = match.combine(maps), match.combine(mapper_maps(case, technique, mirrored(case.photo)))
-        found["falls"].append(falls(case, heat, lambda sets, match=match: match.terms(sets) @ match.shares, number))
+        found["falls"].append(falls(case, heat, partial(metric_score, match), number))
         found["mirror"].append(mirror_correlation(heat, of_mirrored))
         found["twin"].append(correlations(maps, maps).fill_diagonal_(-1).amax(1).mean())
         if number % RANDOMISED_EVERY == 0:
@@ -144,8 +155,9 @@ def of_answers(
 
 
 def _shared_cells(means: dict[str, Tensor]) -> list[str]:
-    top, chance = means["falls"]
-    return [f"{top:.3f}", f"{chance:.3f}", f"{top / chance:.1f}", f"{means['mirror']:.2f}", f"{means['pairs']:.0%}"]
+    top, elsewhere, at_random = means["falls"]
+    ratios = [f"{top / elsewhere:.1f}", f"{top / at_random:.1f}"]
+    return [f"{top:.2f}", *ratios, f"{means['mirror']:.2f}", f"{means['pairs']:.0%}"]
 
 
 def speed(encoder: Encoder, data: Path, technique: str) -> list[str]:
@@ -156,7 +168,7 @@ def speed(encoder: Encoder, data: Path, technique: str) -> list[str]:
 
 
 def main() -> None:
-    shared = ["Fall, top", "Fall, random", "Ratio", "Mirrored", "Pairs"]
+    shared = ["Fall", "Against elsewhere", "Against random", "Mirrored", "Pairs"]
     columns = {"mappers": [*shared, "Twin", "Randomised"], "why": shared, "names": shared, "speed": ["Ten maps, s"]}
     parser = arguments(__doc__)
     parser.add_argument("measures", nargs="+", choices=columns, help="why and names: with examples, and without")

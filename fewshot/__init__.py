@@ -12,13 +12,14 @@ if TYPE_CHECKING:
     from fewshot.errors import DownloadError as DownloadError
     from fewshot.errors import FewshotError as FewshotError
     from fewshot.errors import InputError as InputError
+    from fewshot.evaluation.comparing import evaluate as evaluate
     from fewshot.explain.saliency import mapper_saliency as mapper_saliency
     from fewshot.photos.decoding import load_image as load_image
     from fewshot.photos.sources import crop as crop
     from fewshot.pile.pile import Pile as Pile
     from fewshot.simplex.objects import find_objects as find_objects
 
-__version__ = "0.5.0"
+__version__ = "0.7.0"
 
 _MODULES = {
     "Classifier": "classifier.estimator",
@@ -27,6 +28,7 @@ _MODULES = {
     "InputError": "errors",
     "Pile": "pile.pile",
     "crop": "photos.sources",
+    "evaluate": "evaluation.comparing",
     "find_objects": "simplex.objects",
     "load_encoder": "encoders.loading",
     "load_image": "photos.decoding",

@@ -38,3 +38,10 @@ def parts_of(dataset: Dataset, name: str) -> dict[str, Labelled]:
 def default_part(parts: Iterable[str]) -> str:
     """The part to evaluate on, unless the user names another."""
     return min(parts, key=("test", "val", "all", "train").index)
+
+
+def chosen_part(parts: dict[str, Labelled], part: str | None) -> Labelled:
+    """The part that the user named or, with None, the default one."""
+    if (part := part or default_part(parts)) not in parts:
+        raise InputError(f"The data has no part {part!r}. Choose from: {', '.join(parts)}.")
+    return parts[part]

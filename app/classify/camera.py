@@ -23,7 +23,7 @@ def show() -> None:
     st.caption("Hold a class's button while you show the camera that thing from a few sides.")
     st.session_state["camera_encoder"] = encoders.current()
     if len(fitted.usable_classes()) > 1:
-        fitted.classifier(one_class=True)  # now, with its progress in sight
+        fitted.classifier()  # now, with its progress in sight
     st.fragment(_live)(_outside())
 
 
@@ -41,7 +41,7 @@ def _live(drawn: object) -> None:
         st.rerun()
     task, shares, verdict = state.task(), {}, "Record two classes to see answers."
     if len(fitted.usable_classes()) > 1:
-        model, steadied = fitted.classifier(one_class=True), st.session_state.setdefault("steadied", Steadied())
+        model, steadied = fitted.classifier(), st.session_state.setdefault("steadied", Steadied())
         if frame := st.session_state.pop("frame", None):
             with suppress(InputError):
                 steadied.update(model.answer(frame), time.monotonic())

@@ -52,7 +52,7 @@ def show() -> tuple[Slots, DeltaGenerator]:
 def annotate(slots: Slots) -> None:
     """Say which names count, and point out the examples that hold several objects."""
     task = state.task()
-    model, usable = fitted.classifier(one_class=True) if fitted.can_classify() else None, fitted.usable_classes()
+    model, usable = fitted.classifier() if fitted.can_classify() else None, fitted.usable_classes()
     named, given = model.names_used_ if model else [], task.given_examples()
     picked = (
         {item.photo.key for item, box in zip(task.examples, model.picked_boxes_, strict=True) if box}

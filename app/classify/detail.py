@@ -58,8 +58,8 @@ def _body(item: Item, outcome: Outcome, model: "Model | None") -> None:
         if _choose(item, outcome, answer):
             sections.hold_still(version)
             st.rerun()
-        _links(item, can_explain := len(state.task().filled_classes()) > 1)
-    if answer and can_explain and (inside := st.expander("Look inside", key="inside", on_change="rerun")).open:
+        _links(item, can_explain=answer is not None)
+    if answer and (inside := st.expander("Look inside", key="inside", on_change="rerun")).open:
         with inside:
             why.show(item, answer)
 

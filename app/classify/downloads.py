@@ -84,7 +84,7 @@ def _serve() -> None:
 def _onnx() -> None:
     from fewshot.classifier.onnx_export import SNIPPET, to_onnx
 
-    model = fitted.classifier(one_class=True)
+    model = fitted.classifier()
     st.markdown("One file with the resizing, the model and your classes inside. ONNX Runtime runs it:")
     st.code(SNIPPET)
     if model.good_ is not None:

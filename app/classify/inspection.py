@@ -27,7 +27,7 @@ def show(place: DeltaGenerator) -> None:
     task = state.task()
     if not fitted.can_classify():
         return
-    model = fitted.classifier(one_class=True)
+    model = fitted.classifier()
     if not model.gives_verdicts_:
         place.info(
             f"One class needs {FEWEST_GOOD} different examples before any photo can pass or fail.",

@@ -1,4 +1,4 @@
-"""Inside one answer: how the photo's mappers match a class, what every metric says, and which objects matched."""
+"""Inside one answer: its reasons, its mappers' matches, what every metric says, and which objects matched."""
 
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
@@ -11,7 +11,7 @@ from common.text import chart_text, percent, plain
 from fewshot.classifier.answers import Answer
 from fewshot.classifier.outcomes import DOUBTFUL
 from fewshot.data.names import NONE_OF_THESE
-from fewshot.matching.names import DEFAULT_METRIC, METRICS, SET_METRICS
+from fewshot.matching.names import METRICS, SET_METRICS
 from fewshot.tasks.annotations import Item
 
 if TYPE_CHECKING:
@@ -61,13 +61,32 @@ def verdict(answer: Answer) -> str:
 
 
 def show(item: Item, answer: Answer) -> None:
+    from common import reasons
+
+    task, model, canvas = state.task(), fitted.classifier(), reasons.Canvas()
+    if len(model.classes_) == 1:
+        reasons.show_differences(canvas, model, item.photo, answer)
+        return
+    mapped, rival = reasons.mapped_classifier(), reasons.rivals(item, model.ranked(item.photo), answer.label)[0]
+    left, right = st.container(key="reasons").columns(2, gap="medium")
+    with left.container(gap="xxsmall"):
+        found = reasons.of_pair(mapped, item.photo, answer.label, rival)
+        reasons.show_lead(canvas, item.photo, found, answer.label, rival)
+    if answer.known is False and mapped is model:
+        with right.container(gap="xxsmall"):
+            reasons.show_refusal(canvas, model, item.photo, answer)
+    if task.examples_of(answer.label):
+        _matches(item, answer, mapped)
+    else:
+        st.caption(f"“{plain(answer.label)}” has only its name, so there are no mappers to match.")
+
+
+def _matches(item: Item, answer: Answer, mapped: "Model") -> None:
     task, model = state.task(), fitted.classifier()
     left, right = st.columns([2, 3], gap="medium")
     with right:
         classes = task.filled_classes()
-        first = classes.index(answer.label) if answer.label in classes else 0
-        label = st.selectbox("Mapper matches with the class", classes, first)
-        _heatmap(model if model.metric in SET_METRICS else fitted.classifier(DEFAULT_METRIC), item, label)
+        _heatmap(mapped, item, st.selectbox("Mapper matches with the class", classes, classes.index(answer.label)))
     with left, st.container(key="verdicts"):
         st.markdown("**Every metric's verdict**", help="Only the task's own metric has learnt from the other photos.")
         table = st.empty()

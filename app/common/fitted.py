@@ -26,11 +26,11 @@ def can_classify() -> bool:
     return len(usable_classes()) > 1 or (len(task.filled_classes()) == 1 and bool(task.given_examples()))
 
 
-def classifier(metric: str | None = None, one_class: bool = False) -> "Model":
+def classifier(metric: str | None = None) -> "Model":
     """Fitted to the task's examples, in their order, with its metric or another. Stops the page if too few."""
     task = state.task()
-    if not (one_class and can_classify()) and len(task.filled_classes()) < 2:
-        st.info("This needs examples of at least two classes.", icon=":material/info:")
+    if not can_classify():
+        st.info("This needs something to classify by: examples, or the names of two classes.", icon=":material/info:")
         st.page_link("classify/page.py", label="Add them on the Classify page", icon=":material/arrow_forward:")
         st.stop()
     encoder, metric = encoders.current(), metric or task.settings.metric
@@ -73,7 +73,7 @@ def _query_keys() -> list[tuple[str, str]]:
 
 def outcomes(quietly: bool = False) -> "tuple[Model | None, list[Outcome]]":
     """What the model and the user say of each query. There is no model while there is nothing to classify by."""
-    task, model = state.task(), classifier(one_class=True) if can_classify() else None
+    task, model = state.task(), classifier() if can_classify() else None
     return model, task_outcomes(task, answers(model, quietly) if model else [None] * len(task.queries))
 
 

@@ -3,24 +3,32 @@
 from collections.abc import Callable, Sequence
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
-from common import pictures
+from common import adding, pictures, uploads
 from common.text import plain, shortened
 from fewshot.tasks.annotations import Item
 from fewshot.tasks.task import Task
 
 
 def select(item_id: str) -> None:
-    st.session_state["next_photo"] = item_id
+    """On every page that has this photo."""
+    st.session_state["chosen_photo"] = item_id
 
 
-def choose(items: Sequence[Item], first: Callable[[], int] = int) -> int:
-    """Draws the buttons, and gives the index of the photo that this or another page last asked for, or else `first`."""
-    ids = [item.id for item in items]
-    if asked := st.session_state.pop("next_photo", None):
-        st.query_params["photo"] = asked
-    wanted = st.session_state["last_photo"] = st.query_params.get("photo") or st.session_state.get("last_photo")
-    index = ids.index(wanted) if wanted in ids else first()
+def choose(items: Sequence[Item], place: str, first: Callable[[], int] = int) -> int:
+    """Draws the buttons, and gives the index of the photo that the user last chose, here or on another page.
+
+    Until they choose one it is `first`, which is asked only once for each `place`.
+    """
+    ids, held = [item.id for item in items], st.session_state
+    if (in_address := st.query_params.get("photo")) and in_address != held.get("photo_in_address"):
+        select(in_address)  # by a refresh, a link or Back
+    wanted = next((one for one in (held.get("chosen_photo"), held.get(f"photo_on_{place}")) if one in ids), None)
+    index = first() if wanted is None else ids.index(wanted)
+    held[f"photo_on_{place}"] = held["photo_in_address"] = ids[index]
+    if in_address != ids[index]:
+        st.query_params["photo"] = ids[index]
     with st.container(horizontal=True, gap="xxsmall", width="content", wrap=False):
         before, after = ids[index - 1], ids[(index + 1) % len(ids)]
         st.button(":material/chevron_left:", key="previous", help="Previous photo", on_click=select, args=(before,))
@@ -28,6 +36,18 @@ def choose(items: Sequence[Item], first: Callable[[], int] = int) -> int:
             _photo_list(items)
         st.button(":material/chevron_right:", key="next", help="Next photo", on_click=select, args=(after,))
     return index
+
+
+def upload(head: DeltaGenerator, key: str) -> None:
+    """A button that adds a photo to the task, and chooses it."""
+
+    def add(files: uploads.Files) -> None:
+        if added := adding.add_queries(files):
+            select(added[0])
+
+    with head.popover("Upload a photo", icon=":material/upload:"):
+        uploads.intake(key, "A photo to look into", add)
+        st.caption("It joins the task's photos to classify.")
 
 
 def first_untaught(task: Task) -> int:

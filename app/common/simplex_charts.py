@@ -12,11 +12,17 @@ from common.text import chart_text
 from fewshot.explain.simplex_views import Plane
 from fewshot.photos.sources import Box, Photo, crop
 from fewshot.simplex.drawing import COLOURS
-from fewshot.simplex.objects import FoundObject, Scene, error_ratios
+from fewshot.simplex.objects import FoundObject, Scene, error_ratios, vertex_count
 from fewshot.simplex.settings import SimplexSettings
 
 _GREY = "#868e96"
 _CORNERS = np.array([[0, 0], [1, 0], [0.5, 0.87]])
+_SCATTER = 0.04  # of an edge
+_SHAPES = {
+    1: "With one object the simplex is a point, and they are spread around it only to be seen.",
+    2: "With two objects the simplex is a line, and a crop lies nearer to the one that it holds more of.",
+    3: "It lies nearer to a corner the more of that object it holds.",
+}
 
 
 def _draw(figure: go.Figure, key: str, alt: str, **options: Any) -> Any:
@@ -48,16 +54,14 @@ def _outline(places: np.ndarray) -> go.Scatter:
 
 
 def simplex(photo: Photo, scene: Scene, key: str) -> None:
-    """The crops between the vertices. With fewer than three, height shows a crop's size."""
+    """The crops between the vertices. On a line or a point, they are scattered a little so that each can be seen."""
     k, boxes = len(scene.objects), scene.boxes.numpy()
     places = scene.weights.numpy() @ _CORNERS[:k]
-    if k < 3:
-        places[:, 1] = (boxes[:, 2:] - boxes[:, :2]).prod(1)
-    if k == 1:
-        places[:, 0] = (boxes[:, 0] + boxes[:, 2]) / 2 - 0.5
+    scatter = np.random.default_rng(0).normal(0, _SCATTER, places.shape)
+    places += scatter * [k < 2, k < 3]
     figure = go.Figure([_crop_points(scene, places), _outline(_CORNERS[:k]), _vertex_points(_CORNERS[:k])])
-    figure.update_xaxes(visible=False)
-    figure.update_yaxes(visible=k < 3, title="Share of the photo in the crop", tickformat=".0%", zeroline=False)
+    figure.update_xaxes(visible=False, range=[-0.5, 0.5] if k == 1 else [-0.1, 1.1])
+    figure.update_yaxes(visible=False, range=[-0.4, 0.4] if k < 3 else [-0.1, 0.97])
     event = _draw(figure, key, "The crops inside the simplex", on_select="rerun", selection_mode="points")
     if chosen := [point["point_index"] for point in event.selection.points if point["curve_number"] == 0]:
         with st.container(horizontal=True, vertical_alignment="center", wrap=False, key="chosen_crop"):
@@ -65,26 +69,29 @@ def simplex(photo: Photo, scene: Scene, key: str) -> None:
             shares = enumerate(scene.weights[chosen[0]].tolist(), 1)
             st.caption("This crop is  \n" + "  \n".join(f"{share:.0%} object {number}" for number, share in shares))
     else:
-        across = "how much of each object it holds" if k > 1 else "where it lies in the photo, as there is one object"
-        st.caption(f"Each dot is a random crop, placed by {across}. Click one to see it.")
+        st.caption(f"Each dot is a random crop. {_SHAPES[k]} Click one to see it.")
 
 
 def errors(scene: Scene, settings: SimplexSettings) -> None:
-    k, ratios = len(scene.objects), error_ratios(scene.errors, settings.floor)
-    marker = {"size": [16 if size == k else 8 for size in (1, 2, 3)], "color": COLOURS[1]}
+    """`settings` are those that the scene was found with."""
+    by_rule, ratios = vertex_count(scene.errors, settings), error_ratios(scene.errors, settings.floor)
+    marker = {"size": [16 if k == by_rule else 8 for k in (1, 2, 3)], "color": COLOURS[1]}
     figure = go.Figure(go.Scatter(x=[1, 2, 3], y=scene.errors, marker=marker, line={"color": _GREY}, hoverinfo="y"))
     for index, ratio in enumerate(ratios):
         height = sum(scene.errors[index : index + 2]) / 2
         figure.add_annotation(x=index + 1.5, y=height, text=f"÷ {ratio:.2f}", showarrow=False, yshift=18, xshift=12)
-    figure.update_xaxes(title="Objects (K)", tickvals=[1, 2, 3])
+    figure.update_xaxes(title="Vertices (K)", tickvals=[1, 2, 3])
     figure.update_yaxes(title="Error", rangemode="tozero")
-    _draw(figure, "errors", "The fit's error for one, two and three objects")
+    _draw(figure, "errors", "The fit's error for one, two and three vertices")
     floor = f" (after adding {settings.floor:g} to both errors)" if settings.floor else ""
-    parts = " Vertices that lie on the same thing count as one." if settings.overlap < 1 else ""
-    st.caption(
+    words = (
         f"How badly K vertices explain the crops. One more is added while it divides the error by "
-        f"{settings.threshold:.2f} or more{floor}.{parts}"
+        f"{settings.threshold:.2f} or more{floor}, which gives K = {by_rule}."
     )
+    if (found := len(scene.objects)) != by_rule:
+        merged = "Vertices on the same thing count as one, as do a panorama's and a plain colour's"
+        words += f" You set {found}." if settings.k else f" {merged}, which leaves {found}."
+    st.caption(words)
 
 
 def plane(scene: Scene, view: Plane) -> None:
@@ -94,7 +101,7 @@ def plane(scene: Scene, view: Plane) -> None:
         y=centres[:, 1],
         mode="markers+text",
         text=[chart_text(label[:24]) for label in view.labels],
-        textposition="top center",
+        textposition=["top center" if y >= np.median(centres[:, 1]) else "bottom center" for y in centres[:, 1]],
         marker={"color": _GREY, "size": 14, "symbol": "star"},
         hoverinfo="skip",
         cliponaxis=False,
@@ -106,7 +113,10 @@ def plane(scene: Scene, view: Plane) -> None:
     figure.update_xaxes(visible=False, range=[float(left) - room, float(right) + room])
     figure.update_yaxes(visible=False, scaleanchor="x")
     _draw(figure, "plane", "The crops among three class centres")
-    st.caption("The same crops, on the plane through the centres of the three nearest classes (stars).")
+    st.caption(
+        "The same crops, on the plane through the centres (stars) of the photo's best class with examples and the two "
+        "others that its crops come closest to. Names play no part in this picture."
+    )
 
 
 def vertex(photo: Photo, number: int, found: FoundObject, use: Callable[[Box], None] | None = None) -> None:

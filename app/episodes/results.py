@@ -1,19 +1,17 @@
 """What a run of episodes found. Imported only once the model has loaded."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import plotly.graph_objects as go
 import streamlit as st
 
-from common import charts, links, pictures, state, text, work
+from common import charts, links, pictures, text, work
 from common.text import chart_text, count, plain
+from episodes.compared import as_task
 from fewshot.evaluation import export, findings
 from fewshot.evaluation.estimates import Estimate
-from fewshot.evaluation.run import Episodes, Result
-from fewshot.matching.names import PROTONET
+from fewshot.evaluation.run import Episodes, Result, warnings_of
 from fewshot.storage.tables import csv_bytes
-from fewshot.tasks.task import Task
 
 _CHARTED_CLASSES = 40
 
@@ -22,6 +20,7 @@ def show(episodes: Episodes, results: list[Result]) -> None:
     plan, first, several = episodes.plan, results[0], len({one.encoder for one in results}) > 1
     with st.container(horizontal=True, vertical_alignment="center"):
         st.subheader(f"{plan.way}-way {plan.shot}-shot, {count(plan.episodes, 'episode')}")
+        st.caption(f"{count(plan.queries, 'query', 'queries')} a class")
         _downloads(episodes, results)
     rows = [
         {"Encoder, metric": plain(one.name)} if several else {f"Metric, with {plain(first.encoder)}": one.metric_name}
@@ -32,7 +31,7 @@ def show(episodes: Episodes, results: list[Result]) -> None:
         row["As in the papers"] = _unbroken(result.accuracy.percent())
         if len(results) > 1:
             row["Paired difference"] = "" if result is first else _verdict(result.overall(first))
-    for warning in dict.fromkeys(filter(None, (result.warning() for result in results))):
+    for warning in warnings_of(results):
         st.warning(plain(warning), icon=":material/warning:")
     st.container(key="accuracy").table(rows, border="horizontal")
     st.caption(
@@ -60,6 +59,8 @@ def _unbroken(words: str) -> str:
 
 
 def _verdict(difference: Estimate) -> str:
+    if difference == (0, 0):
+        return "0 :gray[the same answers]"
     badge = ":green-badge[better]" if difference.mean > 0 else ":orange-badge[worse]"
     if difference.interval is None or abs(difference.mean) <= difference.interval:
         badge = ":gray[no clear difference]"
@@ -88,7 +89,8 @@ def _downloads(episodes: Episodes, results: list[Result]) -> None:
 
 
 def _error_bars(estimates: list[Estimate]) -> dict[str, object]:
-    return {"array": [one.interval or 0 for one in estimates], "thickness": 1, "color": "#888"}
+    below, above = ([abs(one.bounds()[end] - one.mean) for one in estimates] for end in (0, 1))
+    return {"array": above, "arrayminus": below, "symmetric": False, "thickness": 1, "color": "#888"}
 
 
 def _ticks(names: list[str]) -> dict[str, object]:
@@ -159,12 +161,6 @@ def _classes(episodes: Episodes, result: Result) -> None:
                 st.caption(f"{plain(names[row])} is taken for {plain(names[column])} in {share:.0%} of its queries.")
 
 
-def _episode_task(episodes: Episodes, result: Result, episode: int) -> Task:
-    metric = "concat" if result.metric == PROTONET else result.metric  # the classifier's nearest to it
-    settings = replace(state.task().settings, encoder=result.encoder, metric=metric, top_m=result.top_m)
-    return episodes.task(episode, result.extras.settings(settings))
-
-
 def _mistakes(episodes: Episodes, result: Result) -> None:
     if not (found := findings.mistakes(episodes, result)):
         st.success("No query was ever wrong. More classes in an episode make it harder.")
@@ -178,7 +174,7 @@ def _mistakes(episodes: Episodes, result: Result) -> None:
             st.caption(f"Mostly taken for {plain(one.taken_for)}")
             note = f"Opens episode {one.episode + 1:,} as the current task, and this photo's saliency."
             if st.button("See why", key=f"why_{one.image}", type="tertiary", help=note):
-                task, key = _episode_task(episodes, result, one.episode), episodes.data.photos[one.image].key
+                task, key = as_task(result, one.episode), episodes.data.photos[one.image].key
                 links.to_saliency(next(item for item in task.queries if item.photo.key == key), task)
 
 
@@ -198,7 +194,7 @@ def _harmful(episodes: Episodes, result: Result) -> None:
             st.caption(f"An example in {count(one.used, 'episode')}", wrap=False)
             note = f"Opens episode {one.episode + 1:,} as the current task."
             if st.button("Open its worst", key=f"worst_{one.image}", type="tertiary", help=note):
-                links.to_classify(_episode_task(episodes, result, one.episode))
+                links.to_classify(as_task(result, one.episode))
 
 
 def _photo(episodes: Episodes, image: int, badge: str) -> None:

@@ -15,6 +15,8 @@ _GREY = "#888"
 _WEBGL_FROM = 1_500  # points
 _LEGEND_UP_TO = 64  # colours
 _NAMES_UP_TO = 12  # classes, written on the map
+_LETTERS = 24  # of a name
+_LINE, _LETTER_WIDTH, _LEAST_SIDE = 18, 8, 400  # in pixels: of the names, and of the plot on a laptop
 
 
 def draw(points: list[Point], places: np.ndarray, vector_names: list[str], by_mapper: bool) -> go.Figure:
@@ -49,15 +51,15 @@ def draw(points: list[Point], places: np.ndarray, vector_names: list[str], by_ma
     for role in (EXAMPLE, QUERY, MISTAKE):
         add([], role, _GREY, name=role, legend="legend2")
     for group in order * listed:
-        add([], QUERY, colours[group], name=chart_text(group[:24]), legendgroup=f"group {group}")
+        add([], QUERY, colours[group], name=chart_text(group[:_LETTERS]), legendgroup=f"group {group}")
 
     figure, few = go.Figure(traces), len(order) <= _NAMES_UP_TO
     if flat and few and not by_mapper:
-        for group in named:
-            own = places[np.array(groups) == group]
-            core = own[np.argsort(np.linalg.norm(own - np.median(own, 0), axis=1))[: len(own) // 2 + 1]]  # no strays
-            x, y = float(core[:, 0].mean()), float(core[:, 1].max())
-            figure.add_annotation(x=x, y=y, text=chart_text(group[:24]), showarrow=False, yshift=18)
+        anchors = {group: _top_of(places[np.array(groups) == group]) for group in named}
+        for (group, (x, y)), rise in zip(anchors.items(), rises(anchors, places), strict=True):
+            line = {"showarrow": rise > _LINE, "arrowcolor": colours[group], "arrowwidth": 1, "standoff": 6}
+            where = {"ax": 0, "ay": -rise} if rise > _LINE else {"yshift": rise}
+            figure.add_annotation(x=x, y=y, text=chart_text(group[:_LETTERS]), **line, **where)
     bare = {"showticklabels": False, "title": "", "zeroline": False}
     return figure.update_layout(
         height=560 if few else 760,
@@ -69,6 +71,27 @@ def draw(points: list[Point], places: np.ndarray, vector_names: list[str], by_ma
         modebar={"orientation": "v"},
         legend2={"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "itemclick": False, "itemdoubleclick": False},
     )
+
+
+def _top_of(places: np.ndarray) -> tuple[float, float]:
+    """Above the middle of a class's points, without its strays."""
+    core = places[np.argsort(np.linalg.norm(places - np.median(places, 0), axis=1))[: len(places) // 2 + 1]]
+    return float(core[:, 0].mean()), float(core[:, 1].max())
+
+
+def rises(anchors: dict[str, tuple[float, float]], places: np.ndarray) -> list[int]:
+    """How many pixels above its anchor each name is written, so that none covers another."""
+    scale = _LEAST_SIDE / max(float(np.ptp(places, axis=0).max()), 1e-9)
+    written: list[tuple[float, float, float]] = []  # each name's x, y and width
+    found = {}
+    for name, (x, y) in sorted(anchors.items(), key=lambda anchor: anchor[1][1]):
+        x, y, width, rise = x * scale, y * scale, len(name[:_LETTERS]) * _LETTER_WIDTH, _LINE
+        beside = [other_y for other_x, other_y, other_width in written if abs(x - other_x) < (width + other_width) / 2]
+        while any(abs(y + rise - other_y) < _LINE for other_y in beside):
+            rise += _LINE // 3
+        written.append((x, y + rise, width))
+        found[name] = rise
+    return [found[name] for name in anchors]
 
 
 def _hover(point: Point, vector_names: list[str]) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 import streamlit as st
 
-from common import components, encoders, fitted, photo_choice, pictures, state, text, work
+from common import components, encoders, fitted, pictures, state, text, work
 from common.mirror import mirror
 from common.text import count, plain, shortened
 from fewshot.classifier.answers import Answer
@@ -77,7 +77,6 @@ class Chooser:
         self._show_changes()
 
     def choose(self, box: Box) -> None:
-        photo_choice.select(self.item.id)  # or the page would go on to the next photo with several objects
         version = state.version()
         what = f"Chose {'the whole' if box == WHOLE else 'a part'} of {self.whole.short_name}"
         state.apply(what, Task.choose_object, self.item, box)
@@ -98,7 +97,7 @@ class Chooser:
         if not self.item.is_example or not fitted.can_classify():
             return None
         keys = [example.photo.key for example in state.task().examples]
-        return fitted.classifier(one_class=True).picked_boxes_[keys.index(self.item.photo.key)]
+        return fitted.classifier().picked_boxes_[keys.index(self.item.photo.key)]
 
     def _show_changes(self) -> None:
         if self.item.id in self.before:

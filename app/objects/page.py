@@ -2,16 +2,11 @@ from dataclasses import replace
 
 import streamlit as st
 
-from common import adding, encoders, fitted, photo_choice, scenes, simplex_controls, state, uploads, work
+from common import encoders, fitted, photo_choice, scenes, simplex_controls, state, work
 from common.text import count, page_head, plain, shortened
 from fewshot.photos.sources import crop
 
 _SEARCHED = 40  # examples, for those that hold several objects
-
-
-def add_upload(files: uploads.Files) -> None:
-    if added := adding.add_queries(files):
-        photo_choice.select(added[0])
 
 
 def first_photo() -> int:
@@ -23,9 +18,7 @@ def first_photo() -> int:
 head = page_head("Objects", "A photo may show several things. See which, and say which one is meant.")
 if state.reference() != "two-objects":
     head.button("Open the two-object sample", on_click=state.open_task, args=("two-objects",))
-with head.popover("Upload a photo", icon=":material/upload:"):
-    uploads.intake("objects", "A photo to look into", add_upload)
-    st.caption("It joins the task's photos to classify.")
+photo_choice.upload(head, "objects")
 
 task, items = state.task(), photo_choice.task_photos(state.task())
 if not items:
@@ -33,7 +26,7 @@ if not items:
     st.stop()
 several = scenes.ambiguous(task.given_examples()[:_SEARCHED])
 with st.container(horizontal=True, vertical_alignment="center"):
-    item = items[index := photo_choice.choose(items, first_photo)]
+    item = items[index := photo_choice.choose(items, "objects", first_photo)]
     st.markdown(
         (f"Example of **{plain(item.label)}**" if item.is_example else "To classify")
         + f": {plain(shortened(item.photo.short_name))}",
@@ -63,7 +56,8 @@ with st.container(horizontal=True, vertical_alignment="bottom"):
         **work.kept(f"k_{photo.digest[:8]}"),
     )
 with left, st.spinner("Looking at the photo…"):
-    scene = find_scene(encoder, photo, replace(settings, k=None if by_hand == "Auto" else int(by_hand)))
+    counted = replace(settings, k=None if by_hand == "Auto" else int(by_hand))
+    scene = find_scene(encoder, photo, counted)
     chooser = Chooser(item)
 with left:
     chooser.show_photo(scene.objects)
@@ -82,7 +76,7 @@ with grid.container():
     simplex_charts.simplex(photo, scene, f"simplex_{photo.digest}")
 with grid.container():
     st.subheader("How many objects")
-    simplex_charts.errors(scene, settings)
+    simplex_charts.errors(scene, counted)
 with grid.container():
     st.subheader("Among the classes")
     if len(task.filled_classes()) < 3:

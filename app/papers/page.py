@@ -1,31 +1,51 @@
 import streamlit as st
 
-from common import encoders, photo_choice, state, work
+from common import photo_choice, scenes, state, work
 from common.text import page_head
+from fewshot.data.labelled import Labelled
 from fewshot.evaluation.papers import SETFEAT_TABLES, SIMPLEX_TABLES
-from fewshot.tasks.samples import sample_task
+from fewshot.tasks.samples import SAMPLES, sample_task
 from papers import tables
 
-page_head("Papers", "The two methods step by step on your photos, and their tables rebuilt.")
 SETFEAT, SIMPLEX = "SetFeat", "The simplex method"
 
-task = state.task() if len(state.task().filled_classes()) > 1 else sample_task()
-items = photo_choice.task_photos(task)
+_MOST_CLASSES, _MOST_EXAMPLES = 10, 5  # so that a large task isn't encoded again for a worked example
+_SEARCHED = 8  # of the user's photos, for one with several objects
+
+
+def first_photo() -> int:
+    """For the simplex, one with several objects: the user's own if they have photos, and else a sample."""
+    if paper == SETFEAT:
+        return photo_choice.first_untaught(task) if own_items else 0
+    if state.reference() in SAMPLES or not own_items:
+        return ids.index(two_objects.id)
+    return next((ids.index(item.id) for item in scenes.ambiguous(own_items[:_SEARCHED])), 0)
+
+
+head = page_head("Papers", "The two methods step by step on your photos, and their tables rebuilt.")
+photo_choice.upload(head, "paper_photo")
+
+task, sample = state.task(), sample_task()
+own_items, two_objects = photo_choice.task_photos(task), sample_task("two-objects").examples[-1]
+items = list({item.id: item for item in (*(own_items or photo_choice.task_photos(sample)), two_objects)}.values())
+ids = [item.id for item in items]
 with st.container(horizontal=True, vertical_alignment="center"):
     paper = st.segmented_control(
         "Paper", [SETFEAT, SIMPLEX], default=SETFEAT, required=True, label_visibility="collapsed", **work.kept("paper")
     )
-    last = max(len(task.queries) - 1, 0)  # the sample's real scenes come last
-    index = photo_choice.choose(items, lambda: last if paper == SIMPLEX else photo_choice.first_untaught(task))
-    photo = items[index].photo
-if task is not state.task():
-    st.caption("These are the sample's photos, since your task has examples of fewer than two classes.")
-encoder = encoders.current()
+    item = items[photo_choice.choose(items, paper, first_photo)]
+    if paper == SIMPLEX and item.id != two_objects.id:
+        st.button("Try a photo of two things", type="tertiary", on_click=photo_choice.select, args=(two_objects.id,))
 
-from papers import steps  # noqa: E402
+teacher = task if len(task.filled_classes()) > 1 else sample
+if teacher is sample:
+    st.caption("The classes here are the sample's, since your task has examples of fewer than two.")
+elif len(task.filled_classes()) > _MOST_CLASSES:
+    st.caption(f"The steps use your first {_MOST_CLASSES} classes.")
+taught = [one for label in teacher.filled_classes()[:_MOST_CLASSES] for one in teacher.examples_of(label)]
+examples = Labelled([one.photo for one in taught], [str(one.label) for one in taught]).first(_MOST_EXAMPLES)
 
-if paper == SETFEAT:
-    steps.setfeat(encoder, task, photo)
-else:
-    steps.simplex(encoder, photo)
+from papers import setfeat_steps, simplex_steps  # noqa: E402
+
+(setfeat_steps if paper == SETFEAT else simplex_steps).show(item.photo, examples)
 tables.show(SETFEAT_TABLES if paper == SETFEAT else SIMPLEX_TABLES)

@@ -1,6 +1,7 @@
 """The papers' tables, each with a button that rebuilds it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import streamlit as st
 
@@ -8,73 +9,129 @@ from common import data_picker, encoders, work
 from common.text import count, plain, show_error
 from fewshot.data.labelled import Labelled
 from fewshot.encoders.registry import ENCODERS
-from fewshot.errors import InputError
-from fewshot.evaluation.papers import Table, rebuild
-from fewshot.evaluation.plan import Plan, usable
+from fewshot.evaluation.papers import SETFEAT_TABLES, SIMPLEX_TABLES, Rebuilt, Table, records
+from fewshot.storage.tables import csv_bytes
+from papers import rebuilding
+from papers.rebuilding import Rebuild
 
-_EPISODES = 2000
+_REFRESH_SECONDS = 1
+_KEYS = {table.title: f"table_{number}" for number, table in enumerate((*SETFEAT_TABLES, *SIMPLEX_TABLES))}
+
+
+class _Wish(NamedTuple):
+    """What the controls ask for."""
+
+    network: str
+    shot: int
+    data: Labelled | None  # None while the user has yet to give any
+    about: str
+    asked: object
 
 
 def show(tables: Sequence[Table]) -> None:
-    st.subheader("3. Rebuild the tables")
+    st.subheader("Rebuild the tables")
+    wish = _controls()
+    st.caption(
+        "The papers' figures are for their own data, named under each table. Give that data to compare like with like."
+    )
+    jobs = {title: rebuilding.last(f"rebuilt_{key}") for title, key in _KEYS.items()}
+    for table in tables:
+        is_active = (job := jobs[table.title]) is not None and job.doing is not None
+        with st.container(border=True, key=_KEYS[table.title]):
+            st.fragment(_show_table, run_every=_REFRESH_SECONDS if is_active else None)(table, wish, is_active)
+
+
+def _controls() -> _Wish:
     top = st.container(horizontal=True, vertical_alignment="bottom")
-    if (picked := data_picker.pick("papers", with_task=True, default=data_picker.SAMPLE, switch=top)) is None:
-        return
+    picked = data_picker.pick("papers", with_task=True, default=data_picker.SAMPLE, switch=top)
     with top:
         names = [name for name in reversed(ENCODERS) if name.startswith("setfeat")] + encoders.names()
         name = st.selectbox("Network", list(dict.fromkeys(names)), width=170, **work.kept("paper_network"))
         shot = st.segmented_control("Examples", [1, 5], default=1, required=True, **work.kept("paper_shot"))
         most = st.number_input("Images a class", 2, 10_000, 60, width=140, **work.kept("paper_images"))
+        if picked is None:
+            return _Wish(name, shot, None, "", None)
         part, data = data_picker.choose_part(picked, "papers")
-    st.caption(
-        "The papers' figures are for their own data, named under each table. Give that data to compare like with like."
-    )
-    for table in tables:
-        held = st.session_state.setdefault("rebuilt", {})
-        asked = picked.key, part, most, shot, encoders.identity(name)
-        with st.container(border=True, key=f"table_{tables.index(table)}"):
-            with st.container(horizontal=True, vertical_alignment="center"):
-                st.markdown(f"**{table.title}**")
-                pressed = st.button("Rebuild", key=f"rebuild_{table.title}", icon=":material/play_arrow:")
-            if pressed:
-                try:
-                    held[table.title] = asked, *_rebuild(table, name, data.first(most), shot)
-                except InputError as error:
-                    show_error(error)
-            ran, plan, ours = held.get(table.title, (None, None, None))
-            _table(table, name, shot, ours if ran == asked else {})
-            method = (
-                f" Ours: {plan.way}-way, {plan.queries} queries a class, {plan.episodes:,} episodes."
-                if ran == asked
-                else ""
-            )
-            st.caption(f"The paper: 5-way, on {table.data}.{method} {table.gap}")
+    about = picked.source.lower() + ("" if part == "all" else f", {part} part")
+    return _Wish(name, shot, data.first(most), about, (picked.key, part, most, shot, encoders.identity(name)))
 
 
-def _rebuild(table: Table, name: str, data: Labelled, shot: int) -> tuple[Plan, dict[str, str]]:
-    with work.progress_bar("Checking the images") as progress:
-        data = usable(data, progress)
-    plan = Plan.for_data(data, shot, _EPISODES)
-    found = rebuild(
-        table, encoders.by_name(name), plan.fit(data, True), plan, lambda label: work.progress_bar(plain(label))
-    )
-    return plan, {
-        row.label: (estimate.percent() if estimate else "too few images")
-        + f" ({count(images, 'image')})" * (row.lam is not None)
-        for row, images, estimate in found
-    }
+def _show_table(table: Table, wish: _Wish, was_active: bool) -> None:
+    key = _KEYS[table.title]
+    job = rebuilding.last(f"rebuilt_{key}")
+    doing = job and job.doing
+    if bool(doing) != was_active:
+        st.rerun()  # the whole page, so that polling starts or ends
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.markdown(f"**{table.title}**")
+        if job and any(row.result for row in job.rows) and not doing:
+            _download(table, job)
+        if job and doing:
+            st.button("Stop", key=f"stop_{key}", on_click=setattr, args=(job, "must_stop", True))
+        pressed = st.button(
+            "Rebuild", key=f"rebuild_{key}", icon=":material/play_arrow:", disabled=wish.data is None or bool(doing)
+        )
+    if pressed and wish.data and not doing:
+        fresh = Rebuild(wish.asked, wish.about, wish.network, wish.shot)
+        rebuilding.start(f"rebuilt_{key}", fresh, table, encoders.by_name(wish.network), wish.data)
+        st.rerun()
+    if doing:
+        st.progress(doing[1], plain(doing[0]))
+    rows = list(job.rows) if job else []
+    if job:
+        _remarks(job, rows, is_outdated=wish.data is not None and job.asked != wish.asked)
+    _figures(table, (job or wish).network, (job or wish).shot, rows)
+    st.caption(f"The paper: 5-way, on {table.data}. {_method(job, rows) if job else ''} {table.gap}")
 
 
-def _table(table: Table, name: str, shot: int, ours: Mapping[str, str]) -> None:
-    source = name if name in table.encoders else table.encoders[0]
-    rows = []
+def _remarks(job: Rebuild, rows: list[Rebuilt], is_outdated: bool) -> None:
+    if job.error:
+        show_error(job.error)
+    for warning in dict.fromkeys(row.result.warning() for row in rows if row.result and row.result.seen):
+        st.warning(plain(warning), icon=":material/warning:")
+    if is_outdated:
+        st.caption(":orange[The data or the settings have changed since. Press **Rebuild** to bring this up to date.]")
+    data_picker.show_problems(job.problems)
+
+
+def _method(job: Rebuild, rows: list[Rebuilt]) -> str:
+    if not (plans := [row.result.episodes.plan for row in rows if row.result]):
+        return ""
+    plan = plans[0]
+    fewer = " With fewer classes, ours is the easier task." if plan.way < 5 else ""
+    return f"Ours: {plan.way}-way {plan.shot}-shot, {plan.episodes:,} episodes, on {plain(job.about)}.{fewer}"
+
+
+def _figures(table: Table, network: str, shot: int, rebuilt: list[Rebuilt]) -> None:
+    ours, lines = {}, []
+    for row, images, result in rebuilt:
+        accuracy = result.overall().percent() if result else "too few images"
+        ours[row.label] = accuracy if row.lam is None else f"{accuracy}, on {count(images, 'image')}"
     for row in table.rows:
-        figures = row.published.get(source, ())[shot > 1 :]
-        rows.append(
+        source, figure = table.published(row, network, shot)
+        lines.append(
             {
                 "Row": row.label,
-                f"The paper, % ({source})": f"{figures[0]:.2f}" if figures else "none given",
-                f"Ours, % ({plain(name)})": ours.get(row.label, ""),
+                f"The paper, % ({source})": "none given" if figure is None else f"{figure:.2f}",
+                f"Ours, % ({plain(network)})": ours.get(row.label, ""),
             }
         )
-    st.table(rows, border="horizontal")
+    st.table(lines, border="horizontal")
+
+
+def _download(table: Table, job: Rebuild) -> None:
+    def made() -> bytes:
+        from fewshot.evaluation.export import as_table
+
+        return csv_bytes(*as_table(records(table, job.rows)))
+
+    name = _KEYS[table.title]
+    st.download_button(
+        "Download",
+        made,
+        f"{name}.csv",
+        "text/csv",
+        key=f"download_{name}",
+        icon=":material/download:",
+        on_click="ignore",
+    )

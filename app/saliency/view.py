@@ -1,76 +1,51 @@
 """The Saliency page: its controls, and the work that they ask for."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import streamlit as st
 
 from common import fitted, photo_choice, state, work
 from common.text import plain
 from fewshot.classifier.answers import Answer
-from fewshot.classifier.outcomes import Outcome
 from fewshot.explain.techniques import SIGNED, TECHNIQUES
-from fewshot.matching.names import DEFAULT_METRIC, SET_METRICS
 from fewshot.tasks.annotations import Item
 
 if TYPE_CHECKING:
     from streamlit.delta_generator import DeltaGenerator
 
+    from common.reasons import Canvas
     from fewshot.classifier.model import Model
 
 
 def show(head: "DeltaGenerator") -> None:
-    task, model = state.task(), _classifier()
+    task, own = state.task(), fitted.classifier()
 
-    from fewshot.explain.saliency import contrast, explain
-    from saliency.maps import Maps
+    from common import reasons
+    from saliency import maps
 
-    encoder, examples = model.method_.encoder, [item.photo for item in task.examples]
-    items = photo_choice.task_photos(task)
+    if not (items := photo_choice.task_photos(task)):
+        st.info("The task has no photos yet.", icon=":material/info:")
+        st.page_link("classify/page.py", label="Add some on the Classify page", icon=":material/arrow_forward:")
+        return
     if not task.queries:
         st.info("The task has no photos to classify yet, so this is an example. Add some on the Classify page.")
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        item = items[index := photo_choice.choose(items, lambda: photo_choice.first_untaught(task))]
-        photo, given = item.photo, fitted.outcomes()[1][index] if task.in_pile(item) else None
-        answer = given.answer if given and isinstance(given.answer, Answer) else model.answer(photo)
-        ranked = list(dict.fromkeys([answer.label, *(label for label, _ in answer.runners_up), *model.ranked(photo)]))
-        scope = hash((photo.key, *ranked))
-        label = st.selectbox("Class", ranked, key=f"class_{scope}", width=170, help="The answer is first.")
-        others = sorted((one for one in ranked if one != label), key=lambda one: not task.examples_of(one))
-        rival = st.selectbox("And not", others, key=f"rival_{scope}_{label}", width=170)
-        default = encoder.network.technique
-        technique = st.selectbox(
-            "Method",
-            list(dict.fromkeys([default, *TECHNIQUES])),
-            format_func=lambda name: TECHNIQUES[name][0],
-            key=f"technique_{default}",
-            persist_state="session",
-            width=190,
-            help="The first is the default: it did best in tests of how faithful the maps are.",
-        )
-        opacity = st.slider("Opacity", 0, 100, 60, 5, "%d%%", key="opacity", persist_state="session", width=130)
-    st.caption(f"**{TECHNIQUES[technique][0]}.** {TECHNIQUES[technique][1]}")
-
-    _verdict(item, answer, given, label, rival)
-    if bare := [one for one in (label, rival) if not task.examples_of(one)]:
-        st.info(f"“{plain(bare[0])}” has no example to compare with. This is where the name fits.")
-        Maps.show_name(model, photo, label, opacity / 100)
-        return
-
-    asked = model, photo.key, label, technique
-    with work.progress_bar("Making the maps") as progress:
-        found = work.remember("maps", asked, lambda: explain(model, photo, label, examples, technique, progress))
-    with work.progress_bar("Comparing the classes") as progress:
-        lead = work.remember("lead", (asked, rival), lambda: contrast(model, photo, label, rival, technique, progress))
-    maps = Maps(encoder, found, photo, examples, label, opacity / 100)
-    margin = found.match.score - model.match(photo, rival).score
-    maps.show_overall(lead, rival, model.metric, margin, None if technique in SIGNED else TECHNIQUES[default][0])
-    if label in model.names_used_ and st.toggle("Show where the name fits", **work.kept("name_map")):
-        Maps.show_name(model, photo, label, opacity / 100)
-    maps.show_mappers()
-    title = f"{photo.short_name} as {label}: {encoder.name}, {model.metric}, {TECHNIQUES[technique][0]}"
+    controls = st.container(horizontal=True, vertical_alignment="bottom")
+    with controls:
+        item = items[photo_choice.choose(items, "saliency", lambda: photo_choice.first_untaught(task))]
+    answer, canvas = own.answer(item.photo), reasons.Canvas()
+    if len(own.classes_) == 1:
+        _verdict(item, answer)
+        first, second, _ = st.container(key="overall").columns(3)
+        with first.container(gap="xxsmall"):
+            maps.show_photo(canvas, item.photo)
+        with second.container(gap="xxsmall"):
+            reasons.show_differences(canvas, own, item.photo, answer)
+        title = f"{item.photo.short_name} against {own.good_}: {own.method_.encoder.name}"
+    else:
+        title = _among_classes(canvas, controls, item, answer)
     head.download_button(
         "Download the sheet",
-        lambda: maps.sheet(title),
+        lambda: maps.as_sheet(canvas, title),
         "saliency.svg",
         "image/svg+xml",
         icon=":material/download:",
@@ -78,26 +53,82 @@ def show(head: "DeltaGenerator") -> None:
     )
 
 
-def _classifier() -> "Model":
-    """The task's own or, where its metric has no term for each mapper, the same with sum-min."""
-    if (metric := state.task().settings.metric) in SET_METRICS:
-        return fitted.classifier()
-    st.info(f"{plain(metric)} compares crops and not mappers, so this page explains {DEFAULT_METRIC}'s terms instead.")
-    return fitted.classifier(DEFAULT_METRIC)
+def _among_classes(canvas: "Canvas", controls: "DeltaGenerator", item: Item, answer: Answer) -> str:
+    """Draws the maps of a task with several classes, and gives their title."""
+    from common import reasons
+    from saliency import maps
+
+    own, model, photo = fitted.classifier(), reasons.mapped_classifier(), item.photo
+    ranked, default = own.ranked(photo), model.method_.encoder.network.technique
+    with controls:
+        scope = hash((photo.key, *ranked))
+        kept: dict[str, Any] = {"width": 170, "persist_state": "session"}
+        label = st.selectbox("Class", ranked, key=f"class_{scope}", help="The answer is first.", **kept)
+        rival = st.selectbox("And not", reasons.rivals(item, ranked, label), key=f"rival_{scope}_{label}", **kept)
+        technique = _technique(default)
+        canvas.opacity = st.slider("Opacity", 0, 100, 60, 5, "%d%%", width=130, **work.kept("opacity")) / 100
+    about = f"**{TECHNIQUES[technique][0]}.** {TECHNIQUES[technique][1]}"
+    if technique not in SIGNED:
+        about += f" It can't tell for from against, so only the mappers use it, and the rest {TECHNIQUES[default][0]}."
+    st.caption(about)
+    _verdict(item, answer)
+    if model is not own:
+        st.info(f"{plain(own.metric)} compares crops and gives no maps, so those below are of {model.metric}.")
+
+    found = reasons.of_pair(model, photo, label, rival, technique)
+    is_refused = answer.known is False and label == answer.label and model is own
+    columns = iter(st.container(key="overall").columns(4 if is_refused else 3))
+    with next(columns).container(gap="xxsmall"):
+        maps.show_photo(canvas, photo)
+    if is_refused:
+        with next(columns).container(gap="xxsmall"):
+            reasons.show_refusal(canvas, model, photo, answer, technique)
+    with next(columns).container(gap="xxsmall"):
+        maps.show_why(canvas, photo, found, label)
+    with next(columns).container(gap="xxsmall"):
+        reasons.show_lead(canvas, photo, found, label, rival)
+    if len(found.leads) > 1:
+        maps.show_parts(canvas, model, photo, answer, found)
+    if label in model.names_used_ and st.toggle("Show where the name fits", **work.kept("name_map")):
+        maps.show_name(canvas, model, photo, label)
+    _mappers(canvas, model, item, label, technique)
+    return f"{photo.short_name} as {label}: {model.method_.encoder.name}, {model.metric}, {TECHNIQUES[technique][0]}"
 
 
-def _verdict(item: Item, answer: Answer, given: Outcome | None, label: str, rival: str) -> None:
-    """What Classify said, and what the lead of one class over the other is made of."""
-    from fewshot.explain.saliency import evidence
+def _technique(default: str) -> str:
+    return st.selectbox(
+        "Method",
+        list(dict.fromkeys([default, *TECHNIQUES])),
+        format_func=lambda name: TECHNIQUES[name][0],
+        width=190,
+        help="The first is the default: it did best in tests of how faithful the maps are.",
+        **work.kept(f"method_{default}"),
+    )
 
-    model = fitted.classifier()
-    closest = "" if answer.known else f" (closest: {plain(answer.label)})"
+
+def _mappers(canvas: "Canvas", model: "Model", item: Item, label: str, technique: str) -> None:
+    from fewshot.explain.saliency import explain
+    from saliency import maps
+
+    task, photo = state.task(), item.photo
+    if not task.examples_of(label):
+        st.caption(f"“{plain(label)}” has only its name. Give it an example to see how each mapper matches that.")
+        return
+    st.subheader("Mapper by mapper")
+    examples, asked = [one.photo for one in task.examples], (model, photo.key, label, technique)
+    with work.progress_bar("Making the maps") as progress:
+        found = work.remember("maps", asked, lambda: explain(model, photo, label, examples, technique, progress))
+    maps.show_mappers(canvas, model.method_.encoder, model.metric, photo, found)
+
+
+def _verdict(item: Item, answer: Answer) -> None:
+    """What Classify said."""
+    from fewshot.classifier.outcomes import outcome_of
+
+    given, closest = outcome_of(item, answer), "" if answer.known else f" (closest: {plain(answer.label)})"
     words = [f"The model's answer: **{plain(answer.shown)}**{closest}."]
-    if given and given.is_labelled:
+    if given.is_labelled:
         words.append(f"You said **{plain(given.shown)}**.")
     elif item.label is not None:
         words.append(f"Its true class: **{plain(item.label)}**.")
-    asked = model, item.photo.key, label, rival
-    parts = work.remember("evidence", asked, lambda: evidence(model, item.photo, label, rival))
-    sources = ", ".join(f"{value:+.1f} from {source}" for source, value in parts.items())
-    st.markdown(" ".join(words) + f"  \n{plain(label)} against {plain(rival)}: {sources}.")
+    st.markdown(" ".join(words))

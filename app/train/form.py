@@ -45,7 +45,7 @@ def await_launch() -> None:
     launch = _launch()
     with launch.lock:
         if launch.unshown:
-            runs.select(launch.unshown)
+            runs.select(launch.unshown.id)
             launch.unshown = None
 
 

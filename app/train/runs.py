@@ -8,6 +8,7 @@ from typing import Literal
 import streamlit as st
 
 from common import state, text
+from common.mirror import mirror
 from common.text import count, plain
 from fewshot.jobs import control
 from fewshot.jobs.folder import Job, list_jobs
@@ -20,9 +21,8 @@ _LOG_LINES = 300
 _COLOURS: dict[str, Literal["blue", "green", "red"]] = {"running": "blue", "finished": "green", "failed": "red"}
 
 
-def select(job: Job) -> None:
-    """Show this job from the next run of the page on."""
-    st.session_state["run_to_show"] = job.id
+def select(job_id: str) -> None:
+    st.session_state["shown_run"] = job_id
 
 
 def show() -> None:
@@ -46,13 +46,12 @@ def _runs(active: set[str]) -> None:
             icon=":material/model_training:",
         )
         return
-    wanted = st.session_state.pop("run_to_show", st.session_state.get("run"))
-    st.session_state["run"] = wanted if wanted in jobs else next(iter(jobs))
+    chosen = wanted if (wanted := st.session_state.get("shown_run")) in jobs else next(iter(jobs))
     with st.container(border=True, key="run_box"):
         with st.container(horizontal=True, vertical_alignment="center"):
-            chosen = st.selectbox(
-                "Run", list(jobs), format_func=lambda id: _title(jobs[id]), key="run", label_visibility="collapsed"
-            )
+            # Mirrored, since a second click on Start still carries the run that this box showed before.
+            kept = mirror("run", chosen, select, list(jobs))
+            st.selectbox("Run", format_func=lambda id: _title(jobs[id]), label_visibility="collapsed", **kept)
             st.badge(jobs[chosen].state.capitalize(), color=_COLOURS.get(jobs[chosen].state, "gray"))
             _actions(jobs[chosen])
         _detail(jobs[chosen])
@@ -141,15 +140,21 @@ def _figures(job: Job) -> None:
     before, after, speed, time = (grid.container() for _ in range(4))
     measure = f"Right answers among {metrics.way} validation classes, given one example of each."
     before.metric("Before", _share(metrics.before), help=measure)
-    gain = None if metrics.best is None or metrics.before is None else round(100 * (metrics.best - metrics.before), 1)
+    kept = _kept_accuracy(job)
+    gain = None if kept is None or metrics.before is None else round(100 * (kept - metrics.before), 1)
     after.metric(
         "After" if job.state == "finished" else "Best so far",
-        _share(metrics.best),
+        _share(kept),
         f"{gain:+} points" if gain else None,
     )
     speed.metric("Images a second", f"{metrics.images_per_second:,.0f}" if metrics.images_per_second else "–")
     seconds = metrics.seconds_left if is_running else metrics.seconds
     time.metric("Time left" if is_running else "Time spent", "–" if seconds is None else duration(seconds))
+
+
+def _kept_accuracy(job: Job) -> float | None:
+    """That of the weights which the run has kept."""
+    return job.metrics.before if job.metrics.kept_start else job.metrics.best
 
 
 def _share(value: float | None) -> str:
@@ -165,7 +170,7 @@ def _compare(jobs: dict[str, Job]) -> None:
             "Recipe": job.settings.recipe,
             "From": Path(job.settings.encoder).name,
             "Before": _share(job.metrics.before),
-            "Best": _share(job.metrics.best),
+            "After": _share(_kept_accuracy(job)),
             "Steps": job.metrics.steps,
             "Time": duration(job.metrics.seconds),
         }

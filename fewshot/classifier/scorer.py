@@ -80,7 +80,7 @@ class Scorer:
             inspection.distance.places if inspection else 0,
         ]
         examples = self._summaries(self._taught).take(slice(len(sets)))
-        unlabelled = None if pile is None else as_pile(pile, method.shape[-1])
+        unlabelled = None if pile is None else as_pile(pile, sets.shape[-1])
         self._fit(Lesson(examples, labels, classes, names, by_group, unlabelled))
 
     @cached_property
@@ -110,7 +110,7 @@ class Scorer:
         other, lesson = copy.copy(self), self.learner.lesson
         if lesson.pile is not None:
             summaries = torch.cat([torch.cat(lesson.pile, 1), summaries])
-        other._fit(replace(lesson, pile=as_pile(summaries, self.method.shape[-1])))
+        other._fit(replace(lesson, pile=as_pile(summaries, self._sets.shape[-1])))
         return other
 
     def scores(self, features: Features, keep: float = DEFAULT_KEEP) -> Scores:
@@ -146,7 +146,7 @@ class Scorer:
         return Reading(vectors, self.learner.confident(logits, membership), membership)
 
     def corrected(self, reading: Reading) -> Tensor:
-        """The membership [queries], after the examples and the strangers that are like each query have had their say."""
+        """The membership [queries], with the local corrections from examples and confirmed strangers."""
         return reading.membership + self._corrections.at(reading.vectors)[:, 0]
 
     def cutoff(self, keep: float) -> float:
@@ -181,4 +181,4 @@ class Scorer:
         return parts._replace(examples=examples), best, winners
 
     def _summaries(self, features: Features) -> Summaries:
-        return Summaries.of(features.summaries, self.method.shape[-1])
+        return Summaries.of(features.summaries, self._sets.shape[-1])

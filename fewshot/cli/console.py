@@ -1,7 +1,7 @@
 """What the subcommands share: messages, tables and progress bars. All but results goes to stderr."""
 
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
@@ -20,12 +20,6 @@ T = TypeVar("T")
 
 def complain(problem: object) -> None:
     print(f"fewshot: {problem}", file=sys.stderr)
-
-
-def print_table(rows: Sequence[Sequence[str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print("   ".join(map(str.ljust, row, widths)).rstrip())
 
 
 class Skipped:

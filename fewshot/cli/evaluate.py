@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from fewshot.cli.console import complain, print_table, progress_bar
+from fewshot.cli.console import complain, progress_bar
+from fewshot.cli.own_code import FORM, find_object
 from fewshot.cli.support import ClassesChoice, CodePageChoice, remark_on
 from fewshot.data.dataset import Dataset, open_dataset
 from fewshot.data.names import with_counts
@@ -15,27 +16,37 @@ from fewshot.encoders.registry import DEFAULT_ENCODER, ENCODERS, checkpoint_path
 from fewshot.errors import InputError, check_choice
 from fewshot.matching.names import DEFAULT_METRIC, DEFAULT_TOP_M, METRICS, PROTONET
 from fewshot.simplex.settings import SimplexSettings
-from fewshot.splits import parts_of
+from fewshot.splits import chosen_part, default_part, parts_of
 
 if TYPE_CHECKING:
     from fewshot.data.labelled import Labelled
+    from fewshot.evaluation.comparing import Comparison
+    from fewshot.evaluation.own_features import OwnFeatures
     from fewshot.evaluation.plan import Plan
-    from fewshot.evaluation.run import Episodes, Result
 
 _SEVERAL = "Give it again to compare."
+_DATA = "A folder or zip of class folders or of splits, a CSV or JSON list, or an .npz file of features and labels."
+_ENCODER = f"{', '.join(ENCODERS)}, or a checkpoint's name or path. By default the first, unless you bring your own."
 
 
 def evaluate(
-    data: Annotated[Path, typer.Argument(help="A folder or zip of class folders or of splits, or a CSV or JSON list.")],
+    data: Annotated[Path, typer.Argument(help=_DATA)],
     way: Annotated[int, typer.Option(help="Classes in an episode.")] = 5,
     shot: Annotated[int, typer.Option(help="Examples of each class.")] = 1,
     queries: Annotated[int, typer.Option(help="Queries of each class.")] = 15,
     episodes: Annotated[int, typer.Option(help="How many episodes, up to 100,000.")] = 2_000,
     seed: Annotated[int, typer.Option(help="The same seed draws the same episodes.")] = 0,
-    encoder: Annotated[
-        list[str], typer.Option(help=f"{', '.join(ENCODERS)}, or a checkpoint's name or path. {_SEVERAL}")
-    ] = [DEFAULT_ENCODER],  # noqa: B006
+    encoder: Annotated[list[str] | None, typer.Option(help=f"{_ENCODER} {_SEVERAL}")] = None,
     metric: Annotated[list[str], typer.Option(help=f"{', '.join(METRICS)}, {PROTONET}. {_SEVERAL}")] = [DEFAULT_METRIC],  # noqa: B006
+    method: Annotated[
+        list[str] | None, typer.Option(help=f"Your scikit-learn estimator or function, as {FORM}. {_SEVERAL}")
+    ] = None,
+    backbone: Annotated[
+        list[str] | None, typer.Option(help=f"Your torch module, or a function that makes it, as {FORM}. {_SEVERAL}")
+    ] = None,
+    features: Annotated[
+        list[Path] | None, typer.Option(help=f"An .npz file of features and their files. {_SEVERAL}")
+    ] = None,
     top_m: Annotated[int, typer.Option(min=1, help="How many terms top-m keeps.")] = DEFAULT_TOP_M,
     part: Annotated[str | None, typer.Option(help="train, val or test. By default test, if the data has it.")] = None,
     per_class: Annotated[int | None, typer.Option(min=2, help="Use only each class's first images.")] = None,
@@ -63,7 +74,12 @@ def evaluate(
     if as_json and as_csv:
         raise InputError("Choose one of --json and --csv.")
     plan = Plan(way, shot, queries, episodes, seed)
-    encoders = list(dict.fromkeys(encoder))
+    is_features = data.suffix.lower() == ".npz"
+    if is_features and (encoder or backbone or features):
+        raise InputError(f"{data} holds features and no images. To compare encoders, give the images and --features.")
+    encoders = list(dict.fromkeys(encoder or ([] if is_features or backbone or features else [DEFAULT_ENCODER])))
+    if (mappers or one_object) and (is_features or backbone or features):
+        raise InputError("--mappers and --one-object are for our encoders alone.")
     metrics = list(dict.fromkeys(name.strip() for names in metric for name in names.split(",")))
     for name in encoders:
         if not named_family(name):
@@ -75,44 +91,38 @@ def evaluate(
     given = {"crops": crops, "lam": lam, "threshold": threshold, "mix": mix}
     simplex: dict[str, Any] = {"paper": paper} | {name: value for name, value in given.items() if value is not None}
     SimplexSettings.for_encoder({}, **simplex)
-    images = _images(open_dataset(data, classes, code_page), str(data), part, per_class, plan, skip_small)
+    if not is_features:
+        images = _images(open_dataset(data, classes, code_page), str(data), part, per_class, plan, skip_small)
 
     from fewshot.encoders.loading import load_encoder
-    from fewshot.evaluation import export, run
-    from fewshot.evaluation.variants import evaluated_method, with_one_object
-    from fewshot.storage.tables import write_csv
+    from fewshot.evaluation import comparing, own_features
+    from fewshot.evaluation.variants import with_one_object
 
+    methods = dict(zip(metrics, metrics, strict=True)) | {one: find_object(one) for one in method or ()}
+    own = _own_features(backbone or [], features or [])
+    if is_features:
+        images, own[data.name] = own_features.of_rows(*own_features.read_arrays(data, "labels"), str(data))
+        images = plan.fit(images.first(per_class), skip_small)
+        for problem in images.problems:
+            complain(problem)
     loaded, chosen = {name: load_encoder(name) for name in encoders}, list(map(int, re.findall("[0-9]+", mappers)))
-    methods = [
-        (name, evaluated_method(one, each, top_m, simplex, chosen)) for name, one in loaded.items() for each in metrics
-    ]
+    pairs = comparing.pairings({**loaded, **own}, methods, top_m, simplex, chosen)
     if one_object:
         with progress_bar("Counting objects") as progress:
             single = with_one_object(images, loaded[encoders[0]], simplex, progress)
-        complain(f"{len(single.photos):,} of {len(images.photos):,} images have one object.")
+        complain(single.problems[-1])
         images = plan.fit(single, skip_small)
-    drawn = run.Episodes(images, plan)
-    results = run.evaluate(drawn, methods, study=as_json, stage=progress_bar, extras=Extras(names, ridge, refine))
-    for warning in dict.fromkeys(filter(None, (result.warning() for result in results))):
-        complain(warning)
-    if as_json:
-        print(export.to_json(drawn, results))
-    elif as_csv:
-        write_csv(sys.stdout, *export.summary_table(drawn, results))
-    else:
-        _print_results(drawn, results)
+    extras = Extras(names, ridge, refine)
+    _report(comparing.compare(images, plan, pairs, study=as_json, stage=progress_bar, extras=extras), as_json, as_csv)
 
 
 def _images(
     dataset: Dataset, name: str, part: str | None, per_class: int | None, plan: "Plan", skip_small: bool
 ) -> "Labelled":
     from fewshot.evaluation.plan import usable
-    from fewshot.splits import default_part
 
     parts = parts_of(dataset, name)
-    if (part := part or default_part(parts)) not in parts:
-        raise InputError(f"The data has no part {part!r}. Choose from: {', '.join(parts)}.")
-    data = parts[part].first(per_class)
+    data, part = chosen_part(parts, part).first(per_class), part or default_part(parts)
     complain(f"Found {with_counts(data.labels, 6)}.")
     remark_on(dataset)
     try:
@@ -126,16 +136,37 @@ def _images(
     return data
 
 
-def _print_results(drawn: "Episodes", results: "list[Result]") -> None:
-    plan = drawn.plan
-    print(
-        f"{plan.way}-way {plan.shot}-shot, {plan.queries} queries a class, {plan.episodes:,} episodes, "
-        f"seed {plan.seed}; {len(drawn.targets):,} images in {len(drawn.classes):,} classes\n"
-    )
-    rows = [
-        ("Encoder, metric", "Accuracy, % (95% interval)", "As in the papers", "Paired difference" * (len(results) > 1))
-    ]
-    for one in results:
-        difference = "" if one is results[0] else one.overall(results[0]).percent("+")
-        rows.append((one.name, one.overall().percent(), one.accuracy.percent(), difference))
-    print_table(rows)
+def _own_features(backbones: list[str], files: list[Path]) -> "dict[str, OwnFeatures]":
+    from torch import nn
+
+    from fewshot.evaluation import own_features
+
+    found = {}
+    for address in backbones:
+        module = find_object(address, call_if=lambda one: not isinstance(one, nn.Module))
+        if not isinstance(module, nn.Module):
+            raise InputError(f"{address} gives a {type(module).__name__}, and a backbone is a torch.nn.Module.")
+        found[address] = own_features.of_module(module, address)
+    for path in files:
+        found[str(path)] = own_features.of_files(*own_features.read_arrays(path, "files"), str(path))
+    return found
+
+
+def _report(comparison: "Comparison", as_json: bool, as_csv: bool) -> None:
+    from fewshot.evaluation import export
+    from fewshot.evaluation.run import warnings_of
+    from fewshot.storage.tables import aligned, write_csv
+
+    drawn, plan = comparison.episodes, comparison.episodes.plan
+    for warning in warnings_of(comparison.results):
+        complain(warning)
+    if as_json:
+        print(comparison.to_json())
+    elif as_csv:
+        write_csv(sys.stdout, *export.summary_table(drawn, comparison.results))
+    else:
+        print(
+            f"{plan.way}-way {plan.shot}-shot, {plan.queries} queries a class, {plan.episodes:,} episodes, "
+            f"seed {plan.seed}; {len(drawn.targets):,} images in {len(drawn.classes):,} classes\n"
+        )
+        print(aligned(comparison.rows()))

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fewshot.cli.console import complain, print_table
+from fewshot.cli.console import complain
+from fewshot.storage.tables import aligned
 
 if TYPE_CHECKING:
     from fewshot.jobs.folder import Job
@@ -37,7 +38,7 @@ def list_all() -> None:
     for job in jobs:
         settings = job.settings
         rows.append((job.id, settings.name, job.state, settings.recipe, ",".join(settings.devices), job.summary()))
-    print_table(rows)
+    print(aligned(rows))
 
 
 @cli.command()

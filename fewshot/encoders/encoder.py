@@ -72,7 +72,8 @@ class Encoder:
         self.mappers = len(self.mapper_names)
         numbers = f"{self.precision}-{self.dtype}" + f"-levels-{LEVELS_VERSION}" * bool(self.network.compiled())
         self.backbone_fingerprint = f"{checkpoint.fingerprint(self.network.head_weights())}-{numbers}"
-        self.fingerprint = f"{checkpoint.fingerprint()}-{numbers}"
+        self.weights_hash = checkpoint.fingerprint()
+        self.fingerprint = f"{self.weights_hash}-{numbers}"
         self.batch_size = 4 if self.device.type == "cpu" else 64  # on a CPU, what stays in its cache
 
     def __reduce__(self) -> tuple[type["Encoder"], tuple[Any, ...]]:

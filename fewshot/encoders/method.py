@@ -1,6 +1,6 @@
 """A metric on an encoder: images to features, examples to prototypes, and scores."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import torch
@@ -25,14 +25,28 @@ class Reduction(NamedTuple):
     apply: Callable[[Tensor], Tensor]
 
 
+class Provenance(NamedTuple):
+    """Where a method's features come from. Equal ones give equal features."""
+
+    precision: str
+    weights: str  # a SHA-256 of the checkpoint, or of what stands in its place
+    origin: Mapping[str, Any]  # as a card has it
+
+
 class Method:
     """A set metric on an encoder's mappers. Tensors may have leading batch dimensions, such as episodes."""
+
+    only_mappers: tuple[int, ...] = ()  # counted from 1, where the others are left out
 
     def __init__(self, encoder: Encoder, metric: str, top_m: int = DEFAULT_TOP_M) -> None:
         self.encoder, self.metric, self.top_m = encoder, metric, top_m
         self.rule, self.tuning, self.reads_text = encoder.rule, encoder.card.tuning, encoder.network.reads_text
         self.shape: tuple[int, ...] = (encoder.mappers, encoder.dim)
         self.mapper_names = encoder.mapper_names
+
+    @property
+    def provenance(self) -> Provenance:
+        return Provenance(self.encoder.precision, self.encoder.weights_hash, self.encoder.card.origin)
 
     def inputs(self, images: Iterable[Source]) -> list[Any]:
         return as_photos(images)

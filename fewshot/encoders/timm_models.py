@@ -66,7 +66,7 @@ class TimmModel(Windowed):
         resize = f"whole image, {config.interpolation}"
         pixels = {"size": config.input_size[-1], "resize": resize, "mean": [*config.mean], "std": [*config.std]}
         architecture = {"family": "timm", "model": model, "weights": config.hf_hub_id or config.url}
-        return Card(name, architecture, pixels, tuning=copy.deepcopy(_TUNING))
+        return Card(name, architecture, pixels, {"backbone": name}, tuning=copy.deepcopy(_TUNING))
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         self._model[0]._apply(fn)

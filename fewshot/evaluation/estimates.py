@@ -1,5 +1,6 @@
 """Accuracy with two intervals: over the draw of episodes, as the papers give it, and over the choice of images too."""
 
+import math
 from typing import NamedTuple
 
 import torch
@@ -7,6 +8,8 @@ from scipy.special import stdtrit
 from torch import Tensor
 
 from fewshot.evaluation.scoring import is_right
+
+PAIRED_EPISODES = 1_000  # of a class, in which answers that share an image are looked for
 
 
 class Estimate(NamedTuple):
@@ -20,8 +23,20 @@ class Estimate(NamedTuple):
         spread = 1.96 * float(values.double().std()) / len(values) ** 0.5 if len(values) > 1 else None
         return cls(float(values.double().mean()), spread)
 
+    def bounds(self, least: float = 0) -> tuple[float, float]:
+        """The interval's ends, within what is possible: from `least` to 1."""
+        half = self.interval or 0
+        return max(self.mean - half, least), min(self.mean + half, 1)
+
     def percent(self, sign: str = "") -> str:
-        return f"{100 * self.mean:{sign}.2f}" + ("" if self.interval is None else f" ± {100 * self.interval:.2f}")
+        """As text. `sign` is "+" for a difference. An interval that is cut short at one end is given by its ends."""
+        mean, least = f"{100 * self.mean:{sign}.2f}", -1 if sign else 0
+        if self.interval is None:
+            return mean
+        if least + self.interval <= self.mean <= 1 - self.interval:
+            return f"{mean} ± {100 * self.interval:.2f}"
+        low, high = self.bounds(least)
+        return f"{mean} ({100 * low:{sign}.2f} to {100 * high:{sign}.2f})"
 
 
 def class_errors(predictions: Tensor) -> Tensor:
@@ -57,6 +72,25 @@ def over_images(by_episode: Estimate, influence: Tensor, images: Tensor, labels:
     variance = float((influence.square() * sizes / (sizes - 1).clamp(min=1)).sum()) + count**-2
     half = float(stdtrit(max(count - len(labels[used].unique()), 1), 0.975)) * variance**0.5
     return Estimate(by_episode.mean, min(max(half, by_episode.interval or 0), 1))
+
+
+def of_one_class(right: Tensor, queries: Tensor, examples: Tensor, labels: Tensor) -> Estimate:
+    """A class's accuracy, with an interval that also covers other images.
+
+    Over the episodes that drew the class: `right` and `queries` [episodes, queries] are its own, and `examples`
+    [the first PAIRED_EPISODES, examples] those of all classes. Answers that share an image rise and fall together, and
+    the variance that this adds is the sum of the products of such answers' deviations.
+    """
+    by_episode = Estimate.of(right.double().mean(1))
+    deviations = right[:PAIRED_EPISODES].double() - by_episode.mean
+    queries = queries[:PAIRED_EPISODES]
+    with_example = above_usual(deviations.mean(1, keepdim=True).expand(examples.shape), labels[examples])
+    parts = torch.cat([deviations / deviations.numel(), with_example / len(examples)], 1).flatten()
+    shared = torch.cat([queries, examples], 1).flatten().bincount(parts).square().sum() - parts.square().sum()
+    count = len(queries.unique())
+    of_images = max(float(shared), 0) * count / max(count - 1, 1) + count**-2
+    half = float(stdtrit(max(count - 1, 1), 0.975)) * of_images**0.5
+    return Estimate(by_episode.mean, min(math.hypot(half, by_episode.interval or 0), 1))
 
 
 def is_beyond_chance(after: Tensor, before: Tensor, images: Tensor, labels: Tensor) -> bool:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from fewshot.evaluation.estimates import Estimate, above_usual, class_errors
+from fewshot.evaluation.estimates import PAIRED_EPISODES, Estimate, above_usual, class_errors, of_one_class
 from fewshot.evaluation.run import Episodes, Result
 from fewshot.evaluation.scoring import is_right
 
@@ -30,9 +30,14 @@ class Harm(NamedTuple):
 
 def class_accuracies(episodes: Episodes, result: Result) -> dict[str, tuple[Estimate, int]]:
     """For each class that was drawn, worst first, the share of its queries that were right, and its episodes."""
-    drawn, right = episodes.drawn_classes.flatten(), is_right(result.predictions).sum(-1).flatten().double()
-    groups = (right / episodes.plan.queries)[drawn.argsort(stable=True)].split(drawn.bincount().tolist())
-    rows = {name: (Estimate.of(one), len(one)) for name, one in zip(episodes.classes, groups, strict=False) if len(one)}
+    drawn, right = episodes.drawn_classes.flatten(), is_right(result.predictions).flatten(0, 1)
+    examples, queries = episodes.images.split([episodes.plan.shot, episodes.plan.queries], -1)
+    examples, queries, rows = examples.flatten(1), queries.flatten(0, 1), {}
+    groups = drawn.argsort(stable=True).split(drawn.bincount(minlength=len(episodes.classes)).tolist())
+    for name, places in zip(episodes.classes, groups, strict=True):
+        if len(places):
+            beside = examples[places[:PAIRED_EPISODES] // episodes.plan.way]
+            rows[name] = of_one_class(right[places], queries[places], beside, episodes.targets), len(places)
     return dict(sorted(rows.items(), key=lambda row: row[1][0].mean))
 
 

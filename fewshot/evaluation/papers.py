@@ -1,6 +1,7 @@
 """The papers' tables that can be rebuilt without training, with their published figures. Loads torch only to run."""
 
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fewshot.data.labelled import Labelled
@@ -9,8 +10,7 @@ from fewshot.matching.names import PROTONET
 
 if TYPE_CHECKING:
     from fewshot.encoders.encoder import Encoder
-    from fewshot.evaluation.estimates import Estimate
-    from fewshot.evaluation.run import Stage
+    from fewshot.evaluation.run import Result, Stage
 
 
 class Row(NamedTuple):
@@ -28,9 +28,11 @@ class Table(NamedTuple):
     gap: str  # why ours may differ
     rows: tuple[Row, ...]
 
-    @property
-    def encoders(self) -> list[str]:
-        return list(dict.fromkeys(name for row in self.rows for name in row.published))
+    def published(self, row: Row, encoder: str, shot: int) -> tuple[str, float | None]:
+        """The paper's network, which is `encoder` if the table has that, and its figure for the row, if any."""
+        networks = [name for one in self.rows for name in one.published]
+        source = encoder if encoder in networks else networks[0]
+        return source, dict(zip((1, 5), row.published.get(source, ()), strict=False)).get(shot)
 
 
 SMALL, MIDDLE, LARGE = "setfeat4-64", "setfeat4-512", "setfeat12"
@@ -52,7 +54,7 @@ SETFEAT_TABLES = (
     Table(
         "Where the mappers sit, and sets against one long vector",
         "miniImageNet's validation classes",
-        f"{_ONE_SET_OF_WEIGHTS}, so a layout is a choice among its ten mappers, which each keep a part of the others. "
+        f"{_ONE_SET_OF_WEIGHTS}, so a layout is a choice among its ten mappers. "
         "Four stand in for the paper's ten on the last block. To train a layout, use the Train page.",
         (
             Row(
@@ -97,20 +99,44 @@ SIMPLEX_TABLES = (
 )
 
 
-def rebuild(
-    table: Table, encoder: "Encoder", data: Labelled, plan: Plan, stage: "Stage"
-) -> "Iterator[tuple[Row, int, Estimate | None]]":
-    """Each row with its number of images and its accuracy, or None where too few images pass."""
+class Rebuilt(NamedTuple):
+    row: Row
+    images: int  # that it could draw from
+    result: "Result | None"  # None where they are too few
+
+
+def rebuild(table: Table, encoder: "Encoder", data: Labelled, plan: Plan, stage: "Stage") -> Iterator[Rebuilt]:
+    """Row by row. Where some rows use only a part of the images, all get as many classes as the smallest part has."""
     from fewshot.evaluation.run import Episodes, evaluate
     from fewshot.evaluation.variants import evaluated_method, with_one_object
 
-    for row in table.rows:
-        simplex: dict[str, Any] = {} if row.lam is None else {"lam": row.lam}
-        with stage("Counting objects") as progress:
-            passed = with_one_object(data, encoder, simplex, progress) if simplex else data
-        if len(set(passed.labels) - plan.small_classes(passed).keys()) < plan.way:
-            yield row, len(passed.photos), None
+    def images_of(row: Row) -> Labelled:
+        if row.lam is None:
+            return data
+        with stage(f"Counting objects at {row.label}") as progress:
+            return with_one_object(data, encoder, {"lam": row.lam}, progress)
+
+    parts = [images_of(row) for row in table.rows]
+    classes = [sum(size > plan.shot for size in Counter(part.labels).values()) for part in parts]
+    way = min(count for count in (plan.way, *classes) if count > 1)
+    for row, part, count in zip(table.rows, parts, classes, strict=True):
+        if count < way:
+            yield Rebuilt(row, len(part.photos), None)
             continue
-        method = evaluated_method(encoder, row.metric, row.top_m, simplex, row.mappers)
-        (result,) = evaluate(Episodes(plan.fit(passed, True), plan), [(encoder.name, method)], False, stage)
-        yield row, len(passed.photos), result.overall()
+        fitting = Plan.for_data(part, plan.shot, plan.episodes, plan.seed, way)
+        method = evaluated_method(encoder, row.metric, row.top_m, None, row.mappers)
+        (result,) = evaluate(Episodes(fitting.fit(part, True), fitting), [(encoder.name, method)], False, stage)
+        yield Rebuilt(row, len(part.photos), result)
+
+
+def records(table: Table, rows: Iterable[Rebuilt]) -> list[dict[str, Any]]:
+    """For a CSV file: each row that has a result, with the paper's figure as a fraction."""
+    from fewshot.evaluation import export
+
+    found = []
+    for row, images, result in rows:
+        if result:
+            source, figure = table.published(row, result.encoder, result.episodes.plan.shot)
+            paper = {"row": row.label, "paper_network": source, "paper_accuracy": figure and round(figure / 100, 6)}
+            found.append(paper | {"images": images} | export.summary_record(result))
+    return found

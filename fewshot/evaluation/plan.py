@@ -38,12 +38,14 @@ class Plan:
             raise InputError(f"These episodes hold {draws:,} images in all, over the limit of {MAX_DRAWS:,}.")
 
     @classmethod
-    def for_data(cls, data: Labelled, shot: int, episodes: int) -> "Plan":
-        """As near to the papers' 5 classes and 15 queries as the data can meet."""
-        sizes = [size for _, size in Counter(data.labels).most_common() if size > shot] or [shot + 1]
-        way = min(cls.way, max(len(sizes), 2))
-        usual = sizes[-1] if sizes[-1] > shot + 2 else sizes[:way][-1]
-        return cls(way, shot, min(cls.queries, usual - shot), episodes)
+    def for_data(
+        cls, data: Labelled, shot: int, episodes: int, seed: int = 0, way: int | None = None, queries: int | None = None
+    ) -> "Plan":
+        """Where `way` or `queries` isn't given, as near to the papers' 5 and 15 as the data can meet."""
+        least = shot + (queries or 1)
+        sizes = [size for size in Counter(data.labels).values() if size >= least] or [least]
+        way = way or min(cls.way, max(len(sizes), 2))
+        return cls(way, shot, queries or min(cls.queries, min(sizes) - shot), episodes, seed)
 
     @property
     def size(self) -> int:

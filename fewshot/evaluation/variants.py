@@ -22,6 +22,11 @@ from fewshot.simplex.objects import Scene, stream_scenes
 from fewshot.simplex.settings import SimplexSettings
 
 
+def negative_distances(matcher: Matcher, queries: Tensor) -> Tensor:
+    """ProtoNet's scores [..., queries, classes], for the mean of each set."""
+    return -torch.cdist(queries.mean(-2), matcher.prototypes.mean(-2)).square()
+
+
 class ProtoNet(Method):
     """The backbone's one pooled vector, and its squared distance to the class mean (Snell et al., 2017)."""
 
@@ -34,7 +39,7 @@ class ProtoNet(Method):
         return self.encoder.map_cached(images, "pooled", self.encoder.pixels, self._pooled)
 
     def scores(self, matcher: Matcher, queries: Tensor) -> Tensor:
-        return -torch.cdist(queries[..., 0, :], matcher.prototypes[..., 0, :]).square()
+        return negative_distances(matcher, queries)
 
     def _pooled(self, batch: list[Tensor]) -> Tensor:
         return self.encoder.run(torch.stack(batch), self.encoder.network.pooled)[:, None]
@@ -49,6 +54,8 @@ class SomeMappers(Method):
             check_number(f"A mapper of {encoder.name}", number, 1, encoder.mappers, whole=True)
         self.rows = sorted({number - 1 for number in mappers})
         self.shape, self.mapper_names = (len(self.rows), encoder.dim), [encoder.mapper_names[row] for row in self.rows]
+        if len(self.rows) < encoder.mappers:
+            self.only_mappers = tuple(row + 1 for row in self.rows)
         if self.rows[0]:  # the first is no longer the whole image
             self.rule = replace(self.rule, whole_weight=1)
 
@@ -72,4 +79,8 @@ def with_one_object(
     """The images for which the simplex has a single vertex."""
     settings = SimplexSettings.for_encoder(encoder.card.tuning, **simplex).to_locate()
     scenes = counted(stream_scenes(encoder, data.photos, settings), len(data.photos), progress)
-    return data.take(index for index, one in enumerate(scenes) if isinstance(one, Scene) and len(one.objects) == 1)
+    single = data.take(index for index, one in enumerate(scenes) if isinstance(one, Scene) and len(one.objects) == 1)
+    single.problems.append(
+        f"{len(single.photos):,} of {len(data.photos):,} images have one object. Only they are used."
+    )
+    return single

@@ -20,7 +20,7 @@ from fewshot.progress import Progress, counted
 from fewshot.runtime.devices import memory_guard
 
 BLUR = 0.045  # of the image's side: what stands for "nothing here"
-SMOOTHING = 0.04  # of the side, for every map
+SMOOTHING = 0.03  # of the side, for every map
 STEPS = 4  # of Gauss-Legendre quadrature, which is enough on the short path from the blurred image
 NOISY_COPIES = 8
 NOISE = 0.1  # of the range of a pixel
@@ -84,7 +84,7 @@ class _OnePass:
         if self.pass_ is None:
             leaf = inputs[0].detach().requires_grad_()
             self.pass_ = leaf, forward_fn(leaf).sum(0)
-        return torch.autograd.grad(self.pass_[1][target_ind], self.pass_[0], retain_graph=True)
+        return torch.autograd.grad(self.pass_[1][target_ind], self.pass_[0], retain_graph=True, materialize_grads=True)
 
 
 def _each_target(method: Any, inputs: Tensor, targets: Targets, **options: Any) -> Iterator[Tensor]:

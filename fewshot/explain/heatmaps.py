@@ -11,6 +11,8 @@ from fewshot.explain.saliency import fit_to
 from fewshot.photos.decoding import pixel_box
 from fewshot.photos.sources import Box
 
+OPACITY = 0.6
+
 # Both scales can be read with any common kind of colour blindness.
 _SCALES = {False: "Viridis", True: ["rgb(0, 90, 200)", "rgb(247, 247, 247)", "rgb(230, 97, 1)"]}
 _FAULT_COLOUR, _FAULT_OPACITY = (230, 60, 1), 170
@@ -29,7 +31,7 @@ def _colours(signed: bool) -> np.ndarray:
 
 
 def overlay(
-    image: Image.Image, heat: Tensor, opacity: float = 0.6, signed: bool = False, window: Box | None = None
+    image: Image.Image, heat: Tensor, opacity: float = OPACITY, signed: bool = False, window: Box | None = None
 ) -> Image.Image:
     """The map over its photo, scaled to its own peak, with `window` outlined. With no signal, the photo in grey."""
     if has_signal(heat):

@@ -8,12 +8,16 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fewshot.classifier.answers import Answer
+from fewshot.classifier.faults import PatchMethod
 from fewshot.classifier.model import Model
 from fewshot.classifier.outcomes import outcome_of
 from fewshot.data.labelled import Labelled, ranks_in_class
+from fewshot.encoders.method import Method
 from fewshot.errors import InputError
 from fewshot.explain import MAX_POINTS
 from fewshot.explain.projection import distances_from
+from fewshot.matching.matcher import Matcher
+from fewshot.methods import make_method
 from fewshot.progress import Progress, counted
 from fewshot.simplex.solver import MAX_VERTICES
 from fewshot.tasks.annotations import Item
@@ -74,7 +78,7 @@ def task_points(
     model: Model, task: Task, vectors: bool = False, progress: Progress | None = None, most: int = MAX_POINTS
 ) -> Points:
     """A point for each photo at the metric's distance or, with `vectors`, for each of its mappers or vertices."""
-    method, items = model.method_, [*task.examples, *(item for item in task.queries if not item.is_example)]
+    method, items = _method(model), [*task.examples, *(item for item in task.queries if not item.is_example)]
     kept = spread([item.label for item in items], max(2, most // (method.shape[0] if vectors else 1)))
     points, rows, problems = [], [], []
     for index, result in zip(
@@ -88,6 +92,8 @@ def task_points(
     if len(points) < 2:
         raise InputError(" ".join(["A map needs at least two photos that open.", *problems[:3]]))
     features = torch.stack(rows)
+    # Where fewer than two classes have examples, the space is fitted to the photos themselves.
+    matcher = model.matcher_ if len(model.targets_.unique()) > 1 else Matcher(features, method.rule)
     # With refinement an answer depends on the other queries, also on those that are left out of the map.
     asked = task.queries if model.refine else [point.item for point in points if point.role == QUERY]
     answers = dict(zip(asked, model.answers([item.photo for item in asked]), strict=True))
@@ -98,14 +104,21 @@ def task_points(
             features = features[:, -MAX_VERTICES:]
             repeats = (features[:, :, None] == features[:, None]).all(-1).tril(-1).any(-1)
         points = [replace(points[photo], vector=vector) for photo, vector in (~repeats).nonzero().tolist()]
-        placed = F.normalize(model.matcher_.place(features)[~repeats], dim=-1)
+        placed = F.normalize(matcher.place(features)[~repeats], dim=-1)
         scores = placed @ placed.T
     else:
         tiles, scores = features.split(_TILE), torch.empty(len(features), len(features))
         for tile, columns in counted(zip(tiles, scores.split(_TILE, 1), strict=True), len(tiles), progress):
-            each = model.matcher_.against(tile)
+            each = matcher.against(tile)
             columns.copy_(torch.cat([method.scores(each, rows) for rows in tiles]))
     return Points(points, distances_from(scores), len(items) - len(kept), problems)
+
+
+def _method(model: Model) -> Method:
+    """The classifier's own, unless it reads patches, as one of a single class does."""
+    if not isinstance(model.method_, PatchMethod):
+        return model.method_
+    return make_method(model.method_.encoder, model.metric, model.top_m, model.simplex)
 
 
 def _answered(point: Point, answer: Answer | InputError | None, classes: list[str]) -> Point:

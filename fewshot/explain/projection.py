@@ -39,7 +39,7 @@ def layout(distances: Tensor, kind: str = "t-SNE", dims: int = 2, perplexity: fl
         metric="precomputed",
         init=start.astype(np.float32),
         max_iter=500,
-        learning_rate=max(count / 48, 3) if dims == 3 else "auto",  # the usual floor of 50 scatters a small 3-D map
+        learning_rate=max(count / 48, 3),  # scikit-learn's rule, but its floor of 50 scatters a small map
         angle=0.5 if count <= 2_000 and dims == 2 else 0.8,
         random_state=seed,
     )

@@ -42,34 +42,26 @@ def _method(model: Model) -> CropMethod:
     return model.method_
 
 
-def _nearby_examples(model: Model, task: Task, image: Source) -> Task:
-    """The task with a few examples of the image's likeliest classes, since the crops of all would take long."""
-    filled = task.filled_classes()
-    likely = [label for label in model.ranked(image) if label in filled][:_NEARBY_CLASSES]
-    ranked = zip(task.examples, ranks_in_class(item.label for item in task.examples), strict=True)
-    others = [item for item, rank in ranked if item.label not in likely or rank >= _NEARBY_EXAMPLES]
-    nearby = task.copy()
-    nearby.remove_examples([*others, *task.strangers])
-    return nearby
-
-
 def class_plane(fitted: Model, task: Task, image: Source, scene: Scene) -> Plane:
-    """For the three classes that are nearest to any crop. `fitted` is the task's classifier."""
-    model = Model.from_task(
-        _nearby_examples(fitted, task, image),
-        fitted.method_.encoder,
-        metric="crop-mean",
-        use_names=False,
-        with_pile=False,
-        good=NO_GOOD_CLASS,
-    )
+    """For the image's best class and the two others that are nearest to any crop. `fitted` is the task's classifier.
+
+    Only a few examples of the likeliest classes are read, since the crops of all would take long.
+    """
+    filled, labels = task.filled_classes(), [item.label for item in task.examples]
+    likely = [label for label in fitted.ranked(image) if label in filled][:_NEARBY_CLASSES]
+    examples = zip(fitted.as_read(item.photo for item in task.examples), labels, ranks_in_class(labels), strict=True)
+    nearby = [(photo, label) for photo, label, rank in examples if label in likely and rank < _NEARBY_EXAMPLES]
+    model = Model(fitted.method_.encoder, "crop-mean", simplex=fitted.simplex, use_names=False, good=NO_GOOD_CLASS)
+    model.fit([photo for photo, _ in nearby], [label for _, label in nearby])
     method = _method(model)
     features = encode_crops(method.encoder, [working_copy(method.encoder, image)], method.settings)[0].features
     crops, vertices, centres = (
         F.normalize(model.matcher_.place(points[:, None])[:, 0], dim=-1)
         for points in (features, torch.stack([one.vertex for one in scene.objects]), model.matcher_.unplaced[:, 0])
     )
-    nearest = (crops @ centres.T).amax(0).topk(3).indices
+    closeness = (crops @ centres.T).amax(0)
+    closeness[model.index_of(likely[0])] = torch.inf
+    nearest = closeness.topk(3).indices
     centres = centres[nearest]
     axes = torch.linalg.qr((centres[1:] - centres[0]).T).Q
     places = ((points - centres.mean(0)) @ axes for points in (centres, crops, vertices))

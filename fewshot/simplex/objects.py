@@ -93,7 +93,13 @@ def stream_scenes(
 
 def error_ratios(errors: Sequence[float], floor: float) -> list[float]:
     """By what factor the second and the third vertex lower the error."""
-    return [(before + floor + _ROUNDING) / (after + floor + _ROUNDING) for before, after in pairwise(errors)]
+    return [max(before + floor, _ROUNDING) / max(after + floor, _ROUNDING) for before, after in pairwise(errors)]
+
+
+def vertex_count(errors: Sequence[float], settings: SimplexSettings) -> int:
+    """K by the paper's rule: a vertex is added while the error falls by the threshold."""
+    falls = [ratio >= settings.threshold for ratio in error_ratios(errors, settings.floor)]
+    return 1 + [*falls, False].index(False)
 
 
 def fit_scenes(
@@ -115,8 +121,7 @@ def fit_scenes(
 
 def _scene(crops: Regions, fits: list[Fit], boxes: Tensor, settings: SimplexSettings, by_hand: int | None) -> Scene:
     errors = [float(fit.error) for fit in fits]
-    falls = [ratio >= settings.threshold for ratio in error_ratios(errors, settings.floor)]
-    for k in range(by_hand or 1 + [*falls, False].index(False), 0, -1):
+    for k in range(by_hand or vertex_count(errors, settings), 0, -1):
         order = fits[k - 1].weights.mean(0).argsort(descending=True, stable=True)
         weights, vertices = fits[k - 1].weights[:, order], fits[k - 1].mixture[order] @ crops.features
         maps = vertex_maps(crops, boxes, weights, vertices)

@@ -38,3 +38,9 @@ def write_rows(file: TextIO, rows: Iterable[Sequence[object]]) -> None:
 def csv_bytes(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
     write_csv(buffer := io.StringIO(), columns, rows)
     return buffer.getvalue().encode("utf-8-sig")  # Excel needs the mark to read UTF-8
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> str:
+    """As text for a terminal, with the columns lined up."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("   ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

@@ -11,8 +11,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-# For each block, in deviations; chosen on miniImageNet's validation classes. Only their sizes give the head start. Their
-# signs make them cancel in the mean of the mappers, which is what the learner reads.
+# For each block, in deviations; chosen on miniImageNet's validation classes. Only their sizes give the head start.
+# Their signs make them cancel in the mean of the mappers, which is what the learner reads.
 OFFSETS = (-0.2, -0.35, -0.9, 0.9)
 MIRROR = 0.4  # the weight of the mirrored image. Below a half, left and right can still be told apart
 
@@ -20,7 +20,7 @@ _MOMENTUM = 0.05
 
 
 class Centring(nn.Module):
-    """`offsets` has a number for each mapper. Some stored checkpoints add a `share` of the set's mean in their place."""
+    """`offsets` has a number for each mapper. Some stored checkpoints add a `share` of the set's mean instead."""
 
     centre: Tensor
     scale: Tensor

@@ -60,6 +60,21 @@ def centred(card: Card, mirrors: bool = True) -> Card:
     return replace(card, architecture=card.architecture | additions)
 
 
+class _SkippedIfUnused(torch.autograd.Function):
+    """Changes nothing, but passes back no gradient in the place of zeros, so that autograd skips the work behind it.
+
+    A saliency map is about one block's mapper, and the other blocks' attention would take most of its time.
+    """
+
+    @staticmethod
+    def forward(context: Any, vectors: Tensor) -> Tensor:
+        return vectors.clone()
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Tensor | None:
+        return gradient if gradient.any() else None
+
+
 class SetFeat(Network):
     technique = "integrated-gradients"
 
@@ -122,7 +137,9 @@ class SetFeat(Network):
     def read(self, maps: Sequence[Tensor]) -> Tensor:
         if not self.mappers:
             return maps[-1].mean((2, 3))[:, None]
-        return torch.cat([mappers(maps[int(b)]) for b, mappers in self.mappers.items()], 1)
+        groups = [mappers(maps[int(b)]) for b, mappers in self.mappers.items()]
+        is_explained = not self.training and groups[0].requires_grad
+        return torch.cat([_SkippedIfUnused.apply(group) for group in groups] if is_explained else groups, 1)
 
     def backbone(self, pixels: Tensor) -> Tensor:
         return self._finish(self.read(self.trunk(pixels)), self._mirrored(pixels))
