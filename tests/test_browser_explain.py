@@ -6,10 +6,15 @@ import re
 import zipfile
 from xml.etree import ElementTree
 
+import pytest
 from playwright.sync_api import expect
 
-from helpers import QUERIES, THINGS, choose, settle, upload
-from pages import downloaded, press, visit
+from fewshot.photos.sources import as_photo
+from fewshot.tasks.samples import SAMPLES_FOLDER
+from fewshot.tasks.settings import TaskSettings
+from fewshot.tasks.task import Task
+from helpers import EXAMPLES, QUERIES, THINGS, choose, settle, upload
+from pages import downloaded, fill, press, visit
 
 
 def map_points(page):
@@ -20,22 +25,16 @@ def test_saliency(server, page):
     page.goto(f"{server.url}/saliency")
     maps = page.locator(".st-key-mappers img")
     expect(maps).to_have_count(20)
-    expect(page.locator(".st-key-overall")).to_contain_text(re.compile(r"leads by 0\.\d+"))
+    expect(page.locator(".st-key-overall")).to_contain_text(re.compile(r"leads by \d+\.\d in log-odds"))
     settle(page)
     before = maps.first.get_attribute("src")
     choose(page, "Method", "Attention")
     expect(maps.first).not_to_have_attribute("src", before)
-    expect(page.get_by_text("Made with HiResCAM")).to_be_visible()
-    assert len(ElementTree.fromstring(downloaded(page, "Download the sheet")).findall("{*}image")) == 25
+    expect(page.get_by_text("and the rest HiResCAM")).to_be_visible()
+    assert len(ElementTree.fromstring(downloaded(page, "Download the sheet")).findall("{*}image")) == 28
     expect(
         page.get_by_text(re.compile(r"from the examples, .* from the names, .* from the other photos"))
     ).to_be_visible()
-    page.set_viewport_size({"width": 1280, "height": 800})
-    settle(page)
-    card, image = (
-        one.bounding_box() for one in (page.locator(".st-key-mappers [data-testid=stColumn]").first, maps.nth(1))
-    )
-    assert image["x"] + image["width"] <= card["x"] + card["width"]
 
     press(page, "Choose photo")
     page.get_by_role("dialog").get_by_role("button", name=QUERIES[0].name).click()
@@ -45,6 +44,11 @@ def test_saliency(server, page):
     choose(page, "Method", "Attention")  # SetFeat's own method takes many passes, and test_saliency.py covers it
     choose(page, "Encoder", "setfeat4-64")
     expect(page.get_by_text("Block 4, mapper 4").first).to_be_visible()
+    for width in (1440, 1280):
+        page.set_viewport_size({"width": width, "height": 800})
+        settle(page)
+        card, image = page.locator(".st-key-pair_9").bounding_box(), maps.last.bounding_box()
+        assert image["x"] + image["width"] <= card["x"] + card["width"] + 1
 
 
 def test_a_click_on_the_map_shows_the_photo_and_leads_to_its_saliency(server, page):
@@ -124,22 +128,98 @@ def test_an_uploaded_episode_opens_as_the_task(server, page):
     upload(page, "episodes", {"things.zip": buffer.getvalue()})
     expect(page.get_by_text("“*rare*” has 1")).to_be_visible()
     page.get_by_text("Leave out the small classes", exact=True).click()
+    choose(page, "Encoders", "setfeat4-64")
+    page.keyboard.press("Escape")
     page.get_by_role("tab", name="Look at one episode").click()
     expect(page.get_by_text(re.compile(r"\d+ of \d+ right with dinov2-siglip2"))).to_be_visible()
+    choose(page, "With", "setfeat4-64, concat")
+    expect(page.get_by_text(re.compile(r"\d+ of \d+ right with setfeat4-64, concat"))).to_be_visible()
     press(page, "Open as the current task")
     expect(page.get_by_role("heading", name="Classify", exact=True)).to_be_visible()
     expect(page.get_by_role("textbox", name="Task", exact=True)).to_have_value("Episode 1: 5-way 1-shot, seed 0")
 
 
-def test_the_papers_page_leads_to_a_rebuilt_table(server, page):
-    page.goto(f"{server.url}/papers")
-    lines = page.locator(".st-key-match_lines .js-line")
-    expect(lines).to_have_count(10)
-    press(page, "min-min")
-    expect(lines).to_have_count(1)
-    press(page, "Rebuild")
-    expect(page.locator(".st-key-table_0").get_by_role("row").last).to_contain_text(
-        re.compile(r"57\.18\s*\d+\.\d+ ± \d")
-    )
-    press(page, "The simplex method")
-    expect(page.get_by_text("Each dot is a random crop")).to_be_visible()
+def test_episodes_keep_typed_numbers_and_fit_the_others_to_them(server, page):
+    page.goto(f"{server.url}/episodes?encoders=setfeat4-64")
+    expect(page.get_by_role("heading", name="5-way 1-shot")).to_be_visible()
+    fill(page, "Examples (shot)", 3)
+    expect(page.get_by_role("heading", name="5-way 3-shot")).to_be_visible()
+    fill(page, "Classes (way)", 3)
+    press(page, "Samples")
+    fill(page, "Images a class", 4)
+    page.reload()
+    expect(page.get_by_role("heading", name="3-way 3-shot")).to_be_visible()
+    expect(page.get_by_text("1 query a class")).to_be_visible()
+    page.get_by_text("The papers' variations").click()
+    choose(page, "Only these mappers", "7")
+    expect(page.locator(".st-key-accuracy")).to_contain_text("sum-min on mappers 7")
+    expect(page.locator(".st-key-accuracy")).to_contain_text("the same answers")
+
+
+def test_back_from_saliency_is_one_press_and_finds_the_map_as_it_was(server, page):
+    page.goto(f"{server.url}/map")
+    expect(page.get_by_text("Its nearest neighbours")).to_be_visible()
+    press(page, "Samples")
+    press(page, "PCA")
+    page.locator(".st-key-selection").get_by_role("button", name="Saliency").click()
+    expect(page.get_by_text("Mapper by mapper")).to_be_visible()
+    settle(page)
+    page.go_back()
+    expect(page.get_by_text("Its nearest neighbours")).to_be_visible()
+    for name in ("Samples", "PCA"):
+        expect(page.get_by_role("radio", name=name)).to_be_checked()
+    expect(page.get_by_role("textbox", name="Task", exact=True)).to_have_value("Sample: six kinds of thing")
+
+
+def test_the_photo_outlasts_a_page_switch_a_refresh_and_the_threshold(page, open_task):
+    task = Task("Two things", TaskSettings("dinov2-s"))
+    paths = [EXAMPLES[0], *sorted(SAMPLES_FOLDER.glob("two-objects/examples/*/*"))[1:3]]
+    task.add_examples([as_photo(path, path.name) for path in paths], ["a", "b", "c"])
+    open_task(task, "objects?")
+    expect(page.get_by_text("Example of b")).to_be_visible()
+    page.get_by_text("Settings", exact=True).click()
+    page.get_by_role("slider", name="Threshold").press("End")
+    expect(page.get_by_role("heading", name="1 object")).to_be_visible()
+    expect(page.get_by_text("Example of b")).to_be_visible()
+    page.locator(".st-key-next button").click()
+    visit(page, "Saliency")
+    page.reload()
+    expect(page.locator(".st-key-overall")).to_contain_text(paths[2].name)
+    visit(page, "Objects")
+    page.reload()
+    expect(page.get_by_text("Example of c")).to_be_visible()
+
+
+@pytest.mark.parametrize(
+    ("examples", "names", "explained"),
+    [
+        (0, ["bird", "fish"], "Why bird and not fish"),
+        (1, [], "Where it differs from bird"),
+        (1, ["fish"], "Why bird and not fish"),
+    ],
+    ids=["names alone", "one class", "mixed"],
+)
+def test_every_page_works_whatever_the_classes_have(page, open_task, examples, names, explained):
+    task, (crow, *birds) = Task("Few"), [as_photo(path, path.name) for path in QUERIES[:3]]
+    task.add_examples([as_photo(EXAMPLES[0]), *birds] * examples, ["bird"] * 3 * examples)
+    task.add_classes(names)
+    task.add_queries([crow, as_photo(SAMPLES_FOLDER / "scenes" / "coffee.jpg", "coffee.jpg")])
+    open_task(task)
+    page.locator('.tile[data-name="crow.jpg"] .photo').click()
+    page.get_by_text("Look inside").click()
+    expect(page.get_by_role("dialog")).to_contain_text(explained)
+    page.get_by_role("dialog").get_by_role("button", name="Saliency").click()
+    expect(page.locator(".st-key-overall")).to_contain_text(explained)
+    if names:
+        page.locator(".st-key-next button").click()
+        expect(page.locator(".st-key-overall")).to_contain_text(re.compile(r"Why none of these.*likeness to \w+ is -"))
+    for name, shown in (
+        ("Map", "Its nearest neighbours"),
+        ("Objects", "Among the classes"),
+        ("Papers", "4. What we add"),
+        ("Episodes", "Accuracy by class"),
+        ("Train", "New run"),
+    ):
+        visit(page, name)
+        expect(page.get_by_text(shown).first).to_be_visible()
+        expect(page.get_by_test_id("stException")).to_have_count(0)

@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import shutil
+from importlib import metadata
 
 import numpy as np
 import pytest
@@ -13,6 +14,8 @@ from hypothesis import strategies as st
 import fewshot
 from fewshot.classifier.model import Model
 from fewshot.data.labelled import Labelled
+from fewshot.encoders.loading import find_checkpoint
+from fewshot.encoders.registry import ENCODERS
 from fewshot.errors import InputError
 from fewshot.evaluation import export, findings
 from fewshot.evaluation import scoring as drawing
@@ -20,7 +23,7 @@ from fewshot.evaluation.drawing import draw_episodes
 from fewshot.evaluation.estimates import Estimate
 from fewshot.evaluation.mappers import study_mappers
 from fewshot.evaluation.plan import Extras, Plan, usable
-from fewshot.evaluation.run import Episodes, Result, evaluate
+from fewshot.evaluation.run import Episodes, Result, evaluate, seen_classes
 from fewshot.evaluation.scoring import episode_accuracies, episode_predictions
 from fewshot.evaluation.variants import evaluated_method
 from fewshot.matching.metrics import PAPER_RULE, Rule
@@ -241,3 +244,48 @@ def test_the_command_keeps_images_with_one_object_and_marks_extras(tmp_path):
     done = run_cli("evaluate", tmp_path / "data", *options.split())
     assert f"of {len(list(tmp_path.glob('data/*/*')))} images have one object" in done.stderr
     assert rows_of(done.stdout)[0]["refine"] == "True"
+
+
+def test_no_interval_passes_what_is_possible():
+    assert Estimate(0.97, 0.05).percent() == "97.00 (92.00 to 100.00)"
+    assert Estimate(0.02, 0.05).percent() == "2.00 (0.00 to 7.00)"
+    assert Estimate(0.02, 0.05).percent("+") == "+2.00 ± 5.00"
+
+
+def test_a_classs_interval_covers_other_images_of_it():
+    generator, labels = torch.Generator().manual_seed(0), [str(label) for label in range(4) for _ in range(8)]
+    centres, found = torch.randn(4, 1, 1, 16, generator=generator), []
+    episodes = Episodes(Labelled([None] * 32, labels), Plan(4, 1, 4, 300))
+    for _ in range(60):
+        features = (centres + 1.3 * torch.randn(4, 8, 1, 16, generator=generator)).flatten(0, 1)
+        predictions = episode_predictions(method_for(features), features, episodes.images, 1)
+        found.append(findings.class_accuracies(episodes, Result("", "sum-min", 1, predictions, None, episodes))["0"][0])
+    means, halves = np.array(found).T
+    assert np.mean(abs(means - means.mean()) <= halves) >= 0.88 and halves.mean() < 2 * 1.96 * means.std()
+
+
+def test_exports_name_the_mappers_and_what_made_the_figures(small, samples):
+    episodes = Episodes(samples, Plan(3, 1, 2, 20))
+    asked = (("sum-min", [7]), ("min-min", [7]), ("sum-min", range(1, 11)))
+    results = evaluate(episodes, [("small", evaluated_method(small, one, 1, None, rows)) for one, rows in asked])
+    assert results[1].overall(results[0]) == (0, 0) and results[2].overall(results[0]).interval > 0
+    tables = (
+        rows_of(csv_bytes(*make(episodes, results)).decode()) for make in (export.summary_table, export.class_table)
+    )
+    for rows in (*tables, json.loads(export.to_json(episodes, results))["results"]):
+        assert (rows[0]["metric"], rows[-1]["metric"]) == ("sum-min on mappers 7", "sum-min")
+        made_with = [rows[0][name] for name in ("fewshot_version", "precision", "weights_sha256")]
+        assert made_with == [metadata.version("fewshot"), small.precision, small.checkpoint.fingerprint()]
+
+
+def test_shipped_encoders_know_the_classes_that_they_have_seen():
+    trained, tested = "n01532829", "n01930112"  # of miniImageNet
+    for name in ENCODERS:
+        seen = seen_classes(find_checkpoint(name).card.origin, [trained, tested, "my widget"])
+        assert seen == ([trained] if name.startswith("setfeat") else [trained, tested])
+
+
+@given(st.lists(st.integers(1, 30), min_size=2, max_size=8), st.integers(1, 5))
+def test_a_plan_that_is_made_for_the_data_takes_every_class_that_any_plan_could(sizes, shot):
+    data = Labelled([None] * sum(sizes), [str(label) for label, size in enumerate(sizes) for _ in range(size)])
+    assert sorted(Plan.for_data(data, shot, 10).small_classes(data).values()) == sorted(s for s in sizes if s <= shot)

@@ -104,3 +104,17 @@ def test_points_have_the_classifiers_answers(dino, task):
     expected = [one.label if one.known else "None of these" for one in model.answers(q.photo for q in task.queries)]
     assert "None of these" in expected
     assert [point.given for point in task_points(model, task).points[len(task.examples) :]] == expected
+
+
+@pytest.mark.parametrize("count", [6, 9, 14, 24])
+def test_a_small_tsne_throws_no_point_far_from_its_group(count):
+    groups = torch.arange(count) % 3
+    for seed in range(4):
+        places = layout(squared(0.3 * cloud(count, seed) + 20 * torch.eye(5)[groups]), seed=seed)
+        assert torch.equal(groups[squared(torch.from_numpy(places)).fill_diagonal_(torch.inf).argmin(1)], groups)
+
+
+def test_names_on_the_same_spot_are_written_apart():
+    anchors = {"first": (0, 0), "second": (0.01, 0), "third": (0, 0.001), "far": (1, 0)}
+    *near, far = map_figure.rises(anchors, np.array([[0, 0], [1, 1]]))
+    assert np.diff(sorted(near)).min() >= 16 and far == min(near)

@@ -3,21 +3,25 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
-from PIL import Image
+from PIL import Image, ImageOps
 
 import fewshot
 from fewshot.encoders.checkpoint import Checkpoint
 from fewshot.encoders.encoder import Encoder
 from fewshot.encoders.network import build_network
 from fewshot.encoders.setfeat.network import new_card
+from fewshot.encoders.siglip2.registers import REGISTERS, with_a_place
 from fewshot.errors import InputError
 from fewshot.explain import attribution, heatmaps
+from fewshot.explain.reasons import leads, membership, reasons
 from fewshot.explain.saliency import contrast, explain, term_maps
 from fewshot.explain.techniques import TECHNIQUES
 from fewshot.matching.names import SET_METRICS
+from fewshot.tasks.samples import SAMPLES_FOLDER, sample_task
 from helpers import EXAMPLES, QUERIES, labels_of
 
 BIRD, FISH = (next(path for path in QUERIES if path.parent.name == name) for name in ("bird", "fish"))
+ASTRONAUT, COFFEE = sorted(SAMPLES_FOLDER.glob("scenes/*"))
 
 
 @pytest.fixture(autouse=True)
@@ -141,3 +145,78 @@ def test_bad_requests_are_named(small):
         fewshot.mapper_saliency(small, BIRD, FISH, technique="lime")
     with pytest.raises(InputError, match="no class 'cat'"):
         explain(fitted(small), BIRD, "cat", EXAMPLES)
+
+
+def correlation(one, other):
+    return float(torch.stack([one.flatten(), other.flatten()]).corrcoef()[0, 1])
+
+
+@pytest.mark.parametrize("path", [BIRD, COFFEE], ids=["on white", "a scene"])
+def test_the_defaults_map_of_a_mirrored_photo_is_the_mirrored_map(default, path):
+    model, photo = fewshot.Classifier(default).fit([*EXAMPLES, COFFEE], [*labels_of(EXAMPLES), "cup"]), Image.open(path)
+    label = model.predict([photo])[0]
+    pair = photo, ImageOps.mirror(photo)
+    why, its_mirror = (reasons(model, one, label, "fish").why for one in pair)
+    assert correlation(why, its_mirror.flip(-1)) > 0.9
+    mappers, its_mirror = (fewshot.mapper_saliency(default, one, path).sum(0) for one in pair)
+    assert correlation(mappers, its_mirror.flip(-1)) > 0.9
+
+
+def test_registers_and_plain_patches_hand_on_all_their_evidence(default):
+    layer = default.network.layers(default.normalise(default.pixels(BIRD)[None]))[0][1]
+    torch.testing.assert_close(layer.sources.sum(1), torch.ones(196))
+    assert not layer.sources[:, REGISTERS].any() and layer.sources[0, 0] < 0.01 < layer.sources.diagonal().max() - 0.9
+    cells = with_a_place(torch.eye(196) > 0)
+    assert not cells[:, REGISTERS].any() and cells.any(1).all() and cells[100].sum() == 1
+
+
+def test_names_alone_are_explained_and_the_map_has_the_leads_sign(default):
+    model = fewshot.Classifier(default, descriptions={"bird": "bird", "fish": "fish"}).fit([], [])
+    lead, half = reasons(model, side_by_side(BIRD, FISH), "bird", "fish").lead_map, default.size // 2
+    assert lead[:, :half].sum() > 0 > lead[:, half:].sum()
+    for photo, sign in ((BIRD, 1), (FISH, -1)):
+        found = reasons(model, photo, "bird", "fish")
+        assert list(found.leads) == ["the names"] and sign * found.leads["the names"] > 0
+        assert sign * found.lead_map.sum() > 0.8 * found.lead_map.abs().sum()
+
+
+@pytest.mark.parametrize("changes", [{}, {"metric": "concat"}, {"metric": "min-min"}, {"good": "fruit"}])
+def test_the_leads_add_up_to_the_answers_log_odds(dino, changes):
+    examples = [*EXAMPLES, *(path for path in QUERIES if path.parent.name == "fruit")]
+    model = fewshot.Classifier(dino, **changes).fit(examples, labels_of(examples), unlabelled=QUERIES[::2])
+    chances = dict(zip(model.classes_, model.predict_proba([BIRD])[0], strict=True))
+    found = leads(model, BIRD, "bird", "fruit")
+    assert sum(found.values()) == pytest.approx(np.log(chances["bird"] / chances["fruit"]), abs=2e-3)
+    assert "the other photos" in found and ("the patch distance" in found) == ("good" in changes)
+
+
+def test_a_corrections_map_is_about_as_large_as_its_part_of_the_score(dino):
+    examples, labels = [*EXAMPLES, *QUERIES[:3]], [*labels_of(EXAMPLES), "fish", "bird", "bird"]
+    model = fewshot.Classifier(dino).fit(examples, labels)
+    scorer, found = model.scorer_, reasons(model, BIRD, "fish", "bird")
+    logits = sum(scorer.parts(scorer.features(dino.encode([BIRD]))))[0]
+    assert 0.3 < found.lead_map.mean() / (logits[model.index_of("fish")] - logits[model.index_of("bird")]) < 2
+
+
+def test_a_refusal_is_explained_by_the_thing_that_is_of_no_class(dino):
+    model, half = fitted(dino), dino.size // 2
+    found = membership(model, side_by_side(BIRD, ASTRONAUT))
+    assert found.map[:, :half].sum() > found.map[:, half:].sum()
+    refused = membership(model, ASTRONAUT)
+    assert refused.score == pytest.approx(model.answer(ASTRONAUT).score, abs=1e-3) and refused.score < refused.cutoff
+    told = fewshot.Classifier(dino).fit(EXAMPLES, labels_of(EXAMPLES), strangers=[FISH])
+    assert membership(told, FISH).taught < -1 and refused.taught == pytest.approx(0, abs=0.1)
+
+
+def test_an_example_that_a_name_cut_is_shown_cut(default):
+    task = sample_task("two-objects")
+    model = fewshot.Classifier.from_task(task, default, with_pile=False)
+    found = explain(model, task.queries[0].photo, "fruit", [item.photo for item in task.examples], "attention")
+    box = model.picked_boxes_[found.examples[0]]
+    assert box and found.example_photos[0].box == pytest.approx(box, abs=1e-3)
+
+
+def test_a_setfeat_mapper_depends_on_no_other(small):
+    sets = torch.randn(1, small.mappers, small.dim, generator=torch.Generator().manual_seed(0)).requires_grad_()
+    small.network.centring(sets)[0, 4].square().sum().backward()
+    assert sets.grad[0].any(1).tolist() == [mapper == 4 for mapper in range(small.mappers)]

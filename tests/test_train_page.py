@@ -12,6 +12,8 @@ from fewshot.encoders.checkpoint import Checkpoint
 from fewshot.errors import InputError
 from fewshot.jobs import control
 from fewshot.jobs.folder import JobFolder, Status, find_job, jobs_folder, list_jobs
+from fewshot.training.record import Metrics
+from fewshot.training.settings import RunSettings
 from helpers import Server, choose, upload
 from pages import fill, press, visit
 from training_helpers import ended, wait_for, write_parts
@@ -68,12 +70,21 @@ def test_launch_watch_kill_the_server_and_classify_with_the_result(own_server, p
 
 
 def test_stop_resume_and_delete(own_server, page):
+    earlier = JobFolder(jobs_folder() / "20200101-000000-abcd")
+    earlier.save_settings(RunSettings("data", "earlier"))
+    earlier.save_metrics(Metrics(way=2, before=0.5, best=0.6, kept_start=True))
+    earlier.save_status(Status("finished"))
     page.goto(f"{own_server.url}/train")
+    box = page.locator(".st-key-run_box")
+    expect(box).to_contain_text("the start was kept")
+    expect(box.get_by_test_id("stMetricValue").nth(1)).to_have_text("50.0%")
+    expect(box.get_by_test_id("stMetricDelta")).to_have_count(0)
     choose(page, "Recipe", "From scratch, as in the paper")
     choose(page, "Architecture", "conv4-64")
     press(page, "Start training", twice=True)
+    expect(box.get_by_text("Running", exact=True)).to_be_visible()
+    shutil.rmtree(earlier.path)
     (first,) = list_jobs()
-    box = page.locator(".st-key-run_box")
     for button, state in (("Stop", "Stopped"), ("Resume", "Running"), ("Stop", "Stopped")):
         box.get_by_role("button", name=button).click()
         expect(box.get_by_text(state, exact=True)).to_be_visible()

@@ -4,7 +4,7 @@ from common import photo_choice, scenes, state, work
 from common.text import page_head
 from fewshot.data.labelled import Labelled
 from fewshot.evaluation.papers import SETFEAT_TABLES, SIMPLEX_TABLES
-from fewshot.tasks.samples import SAMPLES, sample_task
+from fewshot.tasks.samples import SAMPLES, sample_task, two_things
 from papers import tables
 
 SETFEAT, SIMPLEX = "SetFeat", "The simplex method"
@@ -26,7 +26,7 @@ head = page_head("Papers", "The two methods step by step on your photos, and the
 photo_choice.upload(head, "paper_photo")
 
 task, sample = state.task(), sample_task()
-own_items, two_objects = photo_choice.task_photos(task), sample_task("two-objects").examples[-1]
+own_items, two_objects = photo_choice.task_photos(task), two_things()
 items = list({item.id: item for item in (*(own_items or photo_choice.task_photos(sample)), two_objects)}.values())
 ids = [item.id for item in items]
 with st.container(horizontal=True, vertical_alignment="center"):

@@ -74,7 +74,7 @@ def _mappers(encoder: Encoder, photo: Photo) -> None:
     with st.grid(10, min_column_width=80, gap="xsmall"):
         for name, heat in zip(encoder.mapper_names, looks, strict=True):
             picture = heatmaps.overlay(pictures.large(photo, 224), heat[0].float().cpu())
-            st.image(to_bytes(picture), name, width="stretch", output_format="JPEG")
+            st.image(to_bytes(picture), name.replace(", ", ",  \n"), width="stretch", output_format="JPEG")
 
 
 def _additions(photo: Photo, examples: Labelled, metric: str, label: str, papers_best: str) -> None:
@@ -87,7 +87,7 @@ def _additions(photo: Photo, examples: Labelled, metric: str, label: str, papers
     steps = [
         ("The paper's network, as above.", plain(papers_best)),
         (
-            "Each mapper is centred, since a part that all photos share brings every cosine near 1.",
+            "Each mapper is centred, since a part that all photos share would decide min-min.",
             plain(centred[0].label),
         ),
         (f"Your task's network, {plain(encoder.name)}. {_about(encoder)}", plain(ours[0].label)),

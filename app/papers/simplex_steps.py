@@ -71,7 +71,7 @@ def _count(scene: Scene) -> None:
     with left.container(key="worked_errors"):
         ratios = ["", *(f"{ratio:.2f}" for ratio in error_ratios(scene.errors, SIMPLEX_SETTINGS.floor))]
         rows = [
-            {"K": str(k), "Error": f"{error:.4f}", "The error before, divided by this": ratio}
+            {"K": str(k), "Error": f"{error:.5f}", "The error before, divided by this": ratio}
             for k, (error, ratio) in enumerate(zip(scene.errors, ratios, strict=True), 1)
         ]
         st.table(rows, border="horizontal")

@@ -10,7 +10,8 @@ TECHNIQUES = {
     "smoothgrad": ("SmoothGrad", "The gradient, averaged over noisy copies of the photo. Slow."),
     "attention": ("Attention", "Where the mapper looks. It is the same for every class."),
 }
-SIGNED = ("hirescam", "grad-cam", "integrated-gradients")  # these tell evidence for from evidence against
+# These tell evidence for from evidence against. Grad-CAM has signs too, but gives a plain background the wrong one.
+SIGNED = ("hirescam", "integrated-gradients")
 
 
 def check_technique(technique: str) -> None:

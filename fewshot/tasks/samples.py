@@ -7,6 +7,7 @@ from fewshot.data.dataset import dataset_of
 from fewshot.data.finding import find_photos
 from fewshot.data.labelled import Labelled
 from fewshot.photos.sources import as_photo
+from fewshot.tasks.annotations import Item
 from fewshot.tasks.task import Task
 
 SAMPLES_FOLDER = Path(__file__).parents[1] / "samples"
@@ -27,6 +28,13 @@ def sample_task(name: str = "things") -> Task:
     if unlabelled := {"things": "scenes", "pile": "pile"}.get(name):
         task.add_queries([as_photo(path, path.name) for path in sorted((SAMPLES_FOLDER / unlabelled).glob("*.jpg"))])
     return task
+
+
+def two_things() -> Item:
+    """A photo of two things that fill it, which even the simplex paper's small network tells apart."""
+    task, path = Task("Two things"), SAMPLES_FOLDER / "two-objects" / "mandarine-and-pigface.jpg"
+    task.add_queries([as_photo(path, path.name)])
+    return task.queries[0]
 
 
 def _labelled(folder: Path) -> Labelled:

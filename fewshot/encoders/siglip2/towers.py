@@ -16,9 +16,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fewshot.encoders.hub import HubFile, fetch, open_weights, pretrained_weights
-from fewshot.encoders.siglip2.registers import REGISTERS, sources
+from fewshot.encoders.siglip2.registers import sources
 from fewshot.encoders.transformer import HEAD_DIM, Affine, Block, Frozen, squares
-from fewshot.runtime.kernels import attend
 
 PATCH = 16
 TOKENS = 64  # every sentence is padded to this, as in its training
@@ -74,9 +73,10 @@ class ImageTower(Frozen):
         tokens, attention = self._tokens(pixels), []
         for block in cast(Iterable[Block], self.blocks):
             queries, keys, values = block.project(tokens)
-            attention.append((queries[0, :, REGISTERS] @ keys[0].mT).float().softmax(-1))
-            tokens = block.finish(tokens, attend(queries, keys, values))
-        return self._pool(tokens), sources(torch.cat(attention).mean(0))
+            weights = (queries @ keys.mT).softmax(-1)
+            attention.append(weights[0].mean(0))
+            tokens = block.finish(tokens, weights @ values)
+        return self._pool(tokens), sources(torch.stack(attention).mean(0), squares(pixels, PATCH)[0])
 
     def _tokens(self, pixels: Tensor) -> Tensor:
         return self.embed(squares(pixels, PATCH)) + self.positions
