@@ -28,6 +28,7 @@ from fewshot.runtime.precision import pick_floats
 
 PHOTO_SETS = ("cub", "grocery", "caltech")
 WAY = 5
+MOST_RATIO = 20  # beyond it, the smaller fall is lost in the noise
 MOVES = 30  # among which the one that lies elsewhere is found
 RANDOMISED_EVERY = 5  # photos
 
@@ -156,7 +157,7 @@ def of_answers(
 
 def _shared_cells(means: dict[str, Tensor]) -> list[str]:
     top, elsewhere, at_random = means["falls"]
-    ratios = [f"{top / elsewhere:.1f}", f"{top / at_random:.1f}"]
+    ratios = [f"{top / fall:.1f}" if fall * MOST_RATIO > top else f"over {MOST_RATIO}" for fall in (elsewhere, at_random)]
     return [f"{top:.2f}", *ratios, f"{means['mirror']:.2f}", f"{means['pairs']:.0%}"]
 
 

@@ -181,7 +181,7 @@ def test_the_photo_outlasts_a_page_switch_a_refresh_and_the_threshold(page, open
     page.get_by_role("slider", name="Threshold").press("End")
     expect(page.get_by_role("heading", name="1 object")).to_be_visible()
     expect(page.get_by_text("Example of b")).to_be_visible()
-    page.locator(".st-key-next button").click()
+    press(page, "chevron_right")
     visit(page, "Saliency")
     page.reload()
     expect(page.locator(".st-key-overall")).to_contain_text(paths[2].name)
@@ -205,13 +205,13 @@ def test_every_page_works_whatever_the_classes_have(page, open_task, examples, n
     task.add_classes(names)
     task.add_queries([crow, as_photo(SAMPLES_FOLDER / "scenes" / "coffee.jpg", "coffee.jpg")])
     open_task(task)
-    page.locator('.tile[data-name="crow.jpg"] .photo').click()
+    page.locator('.tile[data-name="crow.jpg"] .open').click()
     page.get_by_text("Look inside").click()
     expect(page.get_by_role("dialog")).to_contain_text(explained)
     page.get_by_role("dialog").get_by_role("button", name="Saliency").click()
     expect(page.locator(".st-key-overall")).to_contain_text(explained)
     if names:
-        page.locator(".st-key-next button").click()
+        press(page, "chevron_right")
         expect(page.locator(".st-key-overall")).to_contain_text(re.compile(r"Why none of these.*likeness to \w+ is -"))
     for name, shown in (
         ("Map", "Its nearest neighbours"),
