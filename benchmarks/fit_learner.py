@@ -27,7 +27,7 @@ from fewshot.learner.learner import Learner
 from fewshot.learner.lesson import Lesson
 from fewshot.learner.membership import cutoff, membership_corrections
 from fewshot.learner.parameters import KIND, VERSION, Parameters, parameters_path, shipped_parameters
-from fewshot.matching.calibration import UNCALIBRATED, Calibration
+from fewshot.matching.calibration import Calibration
 from fewshot.matching.names import DEFAULT_METRIC
 from fewshot.storage.records import dump_record
 from fewshot.tasks.settings import DEFAULT_KEEP
@@ -81,7 +81,7 @@ class Source(NamedTuple):
         return f"{self.method.encoder.name} {photos.name}", draw_use(photos, others, self.junk, seed, with_strangers)
 
     def learner(self, lesson: Lesson, parameters: Parameters) -> Learner:
-        calibration = Calibration.of(self.method.tuning, DEFAULT_METRIC) or UNCALIBRATED
+        calibration = Calibration.for_learner(self.method.tuning, DEFAULT_METRIC)
         return Learner(lesson, self.method.rule, calibration, parameters)
 
     @torch.no_grad()

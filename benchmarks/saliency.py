@@ -157,7 +157,9 @@ def of_answers(
 
 def _shared_cells(means: dict[str, Tensor]) -> list[str]:
     top, elsewhere, at_random = means["falls"]
-    ratios = [f"{top / fall:.1f}" if fall * MOST_RATIO > top else f"over {MOST_RATIO}" for fall in (elsewhere, at_random)]
+    ratios = [
+        f"{top / fall:.1f}" if fall * MOST_RATIO > top else f"over {MOST_RATIO}" for fall in (elsewhere, at_random)
+    ]
     return [f"{top:.2f}", *ratios, f"{means['mirror']:.2f}", f"{means['pairs']:.0%}"]
 
 

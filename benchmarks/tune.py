@@ -12,7 +12,7 @@ from fewshot.encoders.encoder import Encoder
 from fewshot.encoders.loading import load_encoder
 from fewshot.encoders.method import Method
 from fewshot.encoders.registry import DEFAULT_ENCODER
-from fewshot.evaluation.calibrating import LabelledSets, fit_calibration
+from fewshot.evaluation.calibrating import LabelledSets, calibrate_means, fit_calibration
 from fewshot.evaluation.drawing import draw_episodes
 from fewshot.evaluation.scoring import episode_accuracies
 from fewshot.matching.calibration import TABLE
@@ -62,6 +62,7 @@ def main() -> None:
             sets.append(LabelledSets(method.describe(photos), labels))
         table[metric] = asdict(fit_calibration(method, sets))
         if metric == DEFAULT_METRIC:
+            table |= calibrate_means(encoder, sets)
             shares = {name: accuracy(method, *data) for name, data in zip(names, sets, strict=True)}
             encoder.card.accuracy["validation_sets"] = {"way": 5, "shot": 1, "metric": metric, **shares}
     encoder.card.tuning[TABLE] = table

@@ -1,6 +1,7 @@
 """The learner: every kind of evidence adds to the others, and what it learnt is kept."""
 
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,6 +12,8 @@ from hypothesis import strategies as st
 from fewshot import Classifier, InputError, Pile
 from fewshot.classifier.outcomes import task_outcomes
 from fewshot.classifier.scorer import Scorer
+from fewshot.encoders.checkpoint import Checkpoint
+from fewshot.encoders.encoder import Encoder
 from fewshot.learner.ridge import Ridge
 from fewshot.photos.sources import as_photo
 from fewshot.pile.spot_check import SpotCheck, next_to_check, spot_check
@@ -201,3 +204,12 @@ def test_a_groups_label_is_doubted_asked_about_and_spot_checked(default):
 
     pile.label(stray, str(TRUTH[stray]))
     assert pile.labels() == TRUTH.tolist() and stray not in pile.suggest(len(PHOTOS))
+
+
+def test_setfeats_offsets_change_none_of_the_learners_answers(small):
+    card = replace(small.card, architecture=small.card.architecture | {"offsets": [0, 0, 0, 0]})
+    card.tuning = card.tuning | {"calibration": {"sum-min": card.tuning["calibration"]["mean"]}}
+    plain = Encoder(Checkpoint(card, small.checkpoint.weights))
+    ours, theirs = (Classifier(one).fit(EXAMPLES, labels_of(EXAMPLES)) for one in (small, plain))
+    assert ours.score_samples(QUERIES[:4]) == pytest.approx(theirs.score_samples(QUERIES[:4]), abs=0.02)
+    assert ours.predict_proba(QUERIES[:4]) == pytest.approx(theirs.predict_proba(QUERIES[:4]), abs=0.01)

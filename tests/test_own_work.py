@@ -82,9 +82,11 @@ def test_a_module_and_its_precomputed_features_agree_in_any_order(small):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"methods": lambda *_: 1 / 0}, "failed in episode 1: ZeroDivisionError"),
-        ({"methods": lambda *_: np.full(8, 4)}, "must return 8 labels from 0 to 3"),
-        ({"methods": lambda *_: np.full((8, 4), np.nan)}, "without NaN"),
+        ({"methods": lambda *_: 1 / 0}, r"episode 1: ZeroDivisionError.* in line \d+ of .*test_own_work"),
+        ({"methods": lambda *_: np.full(8, 4)}, "returned the label 4"),
+        ({"methods": lambda *_: np.full((8, 4), np.nan)}, "scores that are NaN"),
+        ({"methods": lambda *_: [0, 1]}, "must return 8 labels"),
+        ({"encoders": "dinov2-s"}, "need no encoder"),
         ({"methods": 3}, "is none of these"),
         ({"methods": "simplex"}, "no metric for your own features"),
         ({"labels": LABELS[1:]}, r"must give numbers as \[71, dim\]"),

@@ -14,7 +14,7 @@ from fewshot.encoders.siglip2.registers import REGISTERS, with_a_place
 from fewshot.errors import InputError
 from fewshot.explain import attribution, heatmaps
 from fewshot.explain.reasons import leads, membership, reasons
-from fewshot.explain.saliency import contrast, explain, term_maps
+from fewshot.explain.saliency import contrast, explain, name_map, term_maps
 from fewshot.explain.techniques import TECHNIQUES
 from fewshot.matching.names import SET_METRICS
 from fewshot.tasks.samples import SAMPLES_FOLDER, sample_task
@@ -178,6 +178,11 @@ def test_names_alone_are_explained_and_the_map_has_the_leads_sign(default):
         found = reasons(model, photo, "bird", "fish")
         assert list(found.leads) == ["the names"] and sign * found.leads["the names"] > 0
         assert sign * found.lead_map.sum() > 0.8 * found.lead_map.abs().sum()
+    stranger = reasons(model, COFFEE, "bird", "fish")
+    assert float(stranger.lead_map.mean()) == pytest.approx(stranger.leads["the names"], abs=1e-3)
+    is_white = default.pixels(BIRD).amin(0) > 250
+    fits = name_map(model, BIRD, "bird")
+    assert fits[~is_white].mean() > 4 * fits[is_white].mean()
 
 
 @pytest.mark.parametrize("changes", [{}, {"metric": "concat"}, {"metric": "min-min"}, {"good": "fruit"}])
@@ -195,7 +200,7 @@ def test_a_corrections_map_is_about_as_large_as_its_part_of_the_score(dino):
     model = fewshot.Classifier(dino).fit(examples, labels)
     scorer, found = model.scorer_, reasons(model, BIRD, "fish", "bird")
     logits = sum(scorer.parts(scorer.features(dino.encode([BIRD]))))[0]
-    assert 0.3 < found.lead_map.mean() / (logits[model.index_of("fish")] - logits[model.index_of("bird")]) < 2
+    assert 0.3 < found.why.mean() / (logits[model.index_of("fish")] - logits.mean()) < 2
 
 
 def test_a_refusal_is_explained_by_the_thing_that_is_of_no_class(dino):

@@ -64,6 +64,7 @@ def show(item: Item, answer: Answer) -> None:
     from common import reasons
 
     task, model, canvas = state.task(), fitted.classifier(), reasons.Canvas()
+    reasons.show_if_taught(item)
     if len(model.classes_) == 1:
         reasons.show_differences(canvas, model, item.photo, answer)
         return
@@ -88,7 +89,8 @@ def _matches(item: Item, answer: Answer, mapped: "Model") -> None:
         classes = task.filled_classes()
         _heatmap(mapped, item, st.selectbox("Mapper matches with the class", classes, classes.index(answer.label)))
     with left, st.container(key="verdicts"):
-        st.markdown("**Every metric's verdict**", help="Only the task's own metric has learnt from the other photos.")
+        st.markdown("**Classify's answer under each metric**")
+        st.caption("These include what the model learns beyond the papers. Only yours also uses the other photos.")
         table = st.empty()
         _verdicts(table, item, SET_METRICS)
         slow = len(task.examples) > (8 if scenes.settings().real_crops else 12) and model.metric in SET_METRICS

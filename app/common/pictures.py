@@ -38,6 +38,12 @@ def show(photo: Photo, width: int | Literal["stretch"] = "stretch") -> None:
     st.image(small(photo), width=width, output_format="JPEG", alt=photo.name)
 
 
+def captioned(photo: Photo, caption: str, width: int = 110) -> None:
+    with st.container(width=width, gap=None):
+        show(photo)
+        st.caption(caption)
+
+
 @cached(LRUCache(16), key=lambda photo, side=LARGE: (photo.key, side), lock=threading.Lock())
 def large(photo: Photo, side: int = LARGE) -> Image.Image:
     """The photo in its own shape, with a longer side of `side`. Callers must not change it."""

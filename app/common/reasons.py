@@ -29,30 +29,46 @@ class Canvas:
 
     def __init__(self, opacity: float = heatmaps.OPACITY) -> None:
         self.opacity, self.rows = opacity, list[list[Tile]]()
+        self._width = _TALLEST  # of the last picture
 
     def new_row(self) -> None:
         self.rows.append([])
 
     def picture(self, image: Image.Image, caption: str) -> None:
-        with st.container(width=max(1, _TALLEST * image.width // image.height)):  # never more than the column's
+        self._width = max(1, _TALLEST * image.width // image.height)
+        with st.container(width=self._width):  # never more than the column's
             st.image(to_bytes(image), width="stretch", output_format="JPEG", alt=caption)
         if not self.rows:
             self.new_row()
         self.rows[-1].append((image, caption))
 
-    def map(self, photo: Photo, heat: Tensor, caption: str, signed: bool = False, window: Box | None = None) -> None:
+    def map(
+        self,
+        photo: Photo,
+        heat: Tensor,
+        caption: str,
+        signed: bool = False,
+        window: Box | None = None,
+        peak: float | None = None,
+    ) -> None:
         has_signal = heatmaps.has_signal(heat)
-        picture = heatmaps.overlay(large(photo, MAP_SIDE), heat, self.opacity, signed, window)
+        picture = heatmaps.overlay(large(photo, MAP_SIDE), heat, self.opacity, signed, window, peak)
         self.picture(picture, caption if has_signal else f"No signal. {caption}")
         if not has_signal:
             st.caption("No signal: no place counts more than another.")
 
+    def legend(self, signed: bool, low: str, high: str) -> None:
+        """Under the last picture."""
+        with st.container(width=self._width, gap="xxsmall"):
+            st.image(heatmaps.legend(signed, (512, 14)), width="stretch", output_format="PNG", alt=f"{low} to {high}")
+            with st.container(horizontal=True, horizontal_alignment="distribute", wrap=False):
+                for end in (low, high):
+                    st.caption(plain(end), width="content", wrap=False)
 
-def legend(signed: bool, low: str, high: str) -> None:
-    st.image(heatmaps.legend(signed, (512, 14)), width="stretch", output_format="PNG", alt=f"{low} to {high}")
-    with st.container(horizontal=True, horizontal_alignment="distribute", wrap=False):
-        for end in (low, high):
-            st.caption(plain(end), width="content", wrap=False)
+
+def show_if_taught(item: Item) -> None:
+    if item.is_example:
+        st.info("This photo is one of the examples, so the model has learnt its label and it matches itself.")
 
 
 def mapped_classifier() -> Model:
@@ -78,9 +94,9 @@ def show_lead(canvas: Canvas, photo: Photo, found: Reasons, label: str, rival: s
     """The numbers are always those of the task's own classifier."""
     st.markdown(f"**Why {plain(label)} and not {plain(rival)}**", wrap=False)
     canvas.map(photo, found.lead_map, f"{label} and not {rival}", signed=True)
-    legend(True, f"For {rival}", f"For {label}")
+    canvas.legend(True, f"For {rival}", f"For {label}")
     parts = {source: round(value, 1) for source, value in leads(fitted.classifier(), photo, label, rival).items()}
-    total, sources = sum(parts.values()), ", ".join(f"{value:+.1f} from {source}" for source, value in parts.items())
+    total, sources = sum(parts.values()), ", ".join(f"{value:+z.1f} from {source}" for source, value in parts.items())
     st.caption(f"{plain(label)} {'leads' if total >= 0 else 'trails'} by {abs(total):.1f} in log-odds: {sources}.")
 
 
@@ -89,7 +105,7 @@ def show_refusal(canvas: Canvas, model: Model, photo: Photo, answer: Answer, tec
     closest = str(answer.label)
     st.markdown(f"**Why {NONE_OF_THESE.lower()}**", wrap=False)
     canvas.map(photo, found.map, f"Unlike {closest}", signed=True)
-    legend(True, f"Unlike {closest}", f"Like {closest}")
+    canvas.legend(True, f"Unlike {closest}", f"Like {closest}")
     words = f"Its likeness to {plain(closest)} is {found.score:.1f}, where a usual member has 0."
     words += f" Below {found.cutoff:.1f} a photo is refused."
     if round(found.taught, 1) < 0:
@@ -105,7 +121,7 @@ def show_differences(canvas: Canvas, model: Model, photo: Photo, answer: Answer)
         st.caption("This model compares whole photos, so it can't show places. The other two in the sidebar can.")
     else:
         canvas.picture(heatmaps.fault_overlay(large(photo, MAP_SIDE), answer.fault_map), "Where it differs")
-        st.caption(f"Red places are further from every example of {good} than those examples are from each other.")
+        st.caption(f"The redder a place is, the less it is like any place in the examples of {good}.")
     if model.gives_verdicts_ and (inspection := model.scorer_.inspection):
         st.caption(f"Its score is {answer.score:.1f}. Below {-inspection.threshold(model.keep):z.1f} it isn't {good}.")
     else:

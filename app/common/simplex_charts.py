@@ -124,9 +124,7 @@ def vertex(photo: Photo, number: int, found: FoundObject, use: Callable[[Box], N
         border=True, horizontal=True, vertical_alignment="center", width="content", wrap=False, key=f"object_{number}"
     ):
         for box, caption in ((found.box, "Its box"), (found.crop, "Nearest crop")):
-            with st.container(width=80, gap=None):
-                pictures.show(crop(photo, box), 80)
-                st.caption(caption)
+            pictures.captioned(crop(photo, box), caption, 80)
         with st.container(gap="xsmall", width=112):
             st.markdown(
                 f":{('orange', 'blue', 'green')[number]}-badge[Object {number + 1}]  \n{found.share:.0%} of the crops"

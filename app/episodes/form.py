@@ -25,9 +25,10 @@ _FIELDS = {
     "shot": ("Examples (shot)", 1, "The *shot*: how many examples each class has."),
     "queries": ("Queries", None, "How many photos of each class are classified. Left empty, 15 or as many as fit."),
     "episodes": ("Episodes", _FIRST_EPISODES, "More episodes give a narrower interval."),
-    "seed": ("Seed", 0, "The same seed draws the same episodes."),
+    "seed": ("Draw (seed)", 0, "The same seed draws the same episodes."),
 }
 _EXTRAS = {"names": "Class names", "ridge": "Fit the examples", "refine": "Learn from the queries"}
+_MAPPERS = "On a pretrained backbone, 1 is the whole image and the windows follow row by row. SetFeat's go by block."
 _RUNS_UNASKED = 100  # images, at most
 
 
@@ -72,7 +73,12 @@ def show() -> None:
         ready, source = _single(ready, compared.encoders[0], source)
         plan = Plan.for_data(ready, **numbers)
         ready = plan.fit(ready, skip_small=True)
-    many, one = st.tabs(["Accuracy over many episodes", "Look at one episode"], key="episode_tab", on_change="rerun")
+    many, one = st.tabs(
+        ["Accuracy over many episodes", "Look at one episode"],
+        key="episode_tab",
+        on_change="rerun",
+        bind="query-params",
+    )
     with many if many.open else one:
         if many.open:
             _run(ready, plan, source, compared)
@@ -89,7 +95,7 @@ def _numbers() -> tuple[dict[str, Any], int | None]:
     """The arguments of `Plan.for_data`, and how many images of each class are used. An empty box follows the data."""
     numbers = {}
     for name, (label, start, note) in _FIELDS.items():
-        options = {"help": note, "width": 128, "placeholder": "Automatic", **work.kept(f"plan_{name}")}
+        options = {"help": note, "width": 128, "placeholder": "Auto", **work.kept(f"plan_{name}")}
         numbers[name] = st.number_input(label, *LIMITS[name], start, **options)
     per_class = st.number_input(
         "Images a class",
@@ -166,7 +172,7 @@ def _variants() -> tuple[list[int], bool]:
     with st.expander("The papers' variations: mappers, one-object images and the simplex", key="variations"):
         with st.container(horizontal=True, vertical_alignment="bottom"):
             mappers = st.multiselect(
-                "Only these mappers", range(1, 11), placeholder="All", width=380, **work.kept("mappers")
+                "Only these mappers", range(1, 11), placeholder="All", width=380, help=_MAPPERS, **work.kept("mappers")
             )
             is_single = st.checkbox("Only images with one object", **work.kept("one_object"))
         simplex_controls.show(scenes.settings())

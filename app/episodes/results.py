@@ -35,7 +35,7 @@ def show(episodes: Episodes, results: list[Result]) -> None:
         st.warning(plain(warning), icon=":material/warning:")
     st.container(key="accuracy").table(rows, border="horizontal")
     st.caption(
-        "The first ± is a 95% interval for other images of these classes. The papers' ± covers only the draw of "
+        "The first interval is a 95% one for other images of these classes. The papers' covers only the draw of "
         "episodes from these very images. "
         "A *paired difference* compares a row with the first, episode by episode, which is more exact."
     )
@@ -221,7 +221,7 @@ def _mappers(episodes: Episodes, result: Result) -> None:
             mode="lines+markers",
             hovertemplate="m = %{x}: %{y:.2%}<extra></extra>",
         )
-        figure = go.Figure(curve).update_xaxes(title="m: 1 is min-min, and all is sum-min", tickformat="d")
+        figure = go.Figure(curve).update_xaxes(title="m: 1 is min-min, and all is sum-min", dtick=1)
         charts.show(figure.update_yaxes(tickformat=".1%"), "top_m", "Accuracy against m", 240)
         st.markdown("**How often each mapper is the match**")
         bars = go.Bar(

@@ -7,11 +7,12 @@ import plotly.graph_objects as go
 
 from common import charts
 from common.text import chart_text
-from fewshot.data.names import NONE_OF_THESE
+from fewshot.data.names import NONE_OF_THESE, UNSORTED
 from fewshot.explain.points import EXAMPLE, MISTAKE, QUERY, Point
 
 _SHAPES = {QUERY: ("circle", 1.0), MISTAKE: ("x", 1.3), EXAMPLE: ("diamond", 1.5)}  # in drawing order
 _GREY = "#888"
+_NO_CLASS = (NONE_OF_THESE, UNSORTED)
 _WEBGL_FROM = 1_500  # points
 _LEGEND_UP_TO = 64  # colours
 _NAMES_UP_TO = 12  # classes, written on the map
@@ -22,9 +23,9 @@ _LINE, _LETTER_WIDTH, _LEAST_SIDE = 18, 8, 400  # in pixels: of the names, and o
 def draw(points: list[Point], places: np.ndarray, vector_names: list[str], by_mapper: bool) -> go.Figure:
     """Each point's `customdata` is its index."""
     groups = [vector_names[point.vector or 0] if by_mapper else point.label for point in points]
-    order = vector_names if by_mapper else sorted(set(groups), key=lambda name: (name == NONE_OF_THESE, name))
-    named = [name for name in order if name != NONE_OF_THESE]
-    colours = {name: charts.colour(index) for index, name in enumerate(named)} | {NONE_OF_THESE: _GREY}
+    order = vector_names if by_mapper else sorted(set(groups), key=lambda name: (name in _NO_CLASS, name))
+    named = [name for name in order if name not in _NO_CLASS]
+    colours = {name: charts.colour(index) for index, name in enumerate(named)} | dict.fromkeys(_NO_CLASS, _GREY)
     flat, listed = places.shape[1] == 2, len(order) <= _LEGEND_UP_TO
     trace = go.Scatter3d if not flat else go.Scattergl if len(points) > _WEBGL_FROM else go.Scatter
     size = (12 if len(points) <= 100 else 8 if len(points) <= 1_000 else 5) * (1 if flat else 0.6)

@@ -6,7 +6,7 @@ import streamlit as st
 
 from common import data_picker, encoders, fitted, links, pictures, scenes, state, teaching, work
 from common.text import count, plain
-from fewshot.data.names import NONE_OF_THESE
+from fewshot.data.names import NONE_OF_THESE, UNSORTED
 from fewshot.explain import MAX_POINTS
 from fewshot.matching.names import DEFAULT_METRIC, SET_METRICS
 from fewshot.tasks.task import Task
@@ -165,7 +165,9 @@ def _find(found: "Points", names: list[str], first: int) -> int:
 def _role(point: "Point", names: list[str]) -> str:
     verdict = {"Example": f"Example of {point.label}", "Mistake": f"Mistake: {point.label}, taken for {point.given}"}
     vector = "" if point.vector is None else f"{names[point.vector]} · "
-    return vector + verdict.get(point.role, point.given if point.given == NONE_OF_THESE else f"Labelled {point.given}")
+    return vector + verdict.get(
+        point.role, point.given if point.given in (NONE_OF_THESE, UNSORTED) else f"Sorted as {point.given}"
+    )
 
 
 def _one(found: "Points", index: int, names: list[str], task: Task | None) -> None:

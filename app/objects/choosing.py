@@ -111,6 +111,6 @@ class Chooser:
             ]
             lines = [f"- {plain(shortened(name))}: {plain(was)} → **{plain(now)}**" for name, was, now in changed]
             more = [f"- and {len(lines) - _NAMED_CHANGES:,} more"] * (len(lines) > _NAMED_CHANGES)
-            (st.success if lines else st.caption)(
+            (st.info if lines else st.caption)(
                 "\n".join([f"{count(len(lines), 'answer')} changed.", *lines[:_NAMED_CHANGES], *more])
             )

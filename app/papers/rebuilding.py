@@ -38,7 +38,10 @@ class Rebuild:
     rows: list[Rebuilt] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     error: str | None = None
-    doing: tuple[str, float] | None = ("Waiting for its turn", 0)  # and how far that is; None once it has ended
+    doing: tuple[str, float] | None = (
+        "Waiting for another table, of either paper, to be rebuilt",
+        0,
+    )  # and how far that is; None once it has ended
     must_stop: bool = False
 
     def run(self, table: Table, encoder: "Encoder", data: Labelled) -> None:

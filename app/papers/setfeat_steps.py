@@ -31,7 +31,7 @@ def show(photo: Photo, examples: Labelled) -> None:
     _mappers(encoder, photo)
 
     st.subheader("2. Two sets are matched")
-    left, middle, right = st.columns([3, 4, 4], gap="medium")
+    left, middle, right = st.columns([4, 4, 4.2], gap="medium")
     with left:
         st.markdown(
             "A class's *prototype* $p$ is the mean of its examples' sets. "
@@ -44,8 +44,8 @@ def show(photo: Photo, examples: Labelled) -> None:
         ranked = [one.label for one in scores]
         label = st.selectbox("Class, the best first", ranked, key=f"paper_class_{hash((photo.key, *ranked))}")
         with st.container(horizontal=True):
-            pictures.show(photo, 100)
-            pictures.show(examples.photos_of(label)[0], 100)
+            pictures.captioned(photo, "The photo")
+            pictures.captioned(examples.photos_of(label)[0], "An example")
         st.markdown(f"{_METRICS[metric][0]} The score is ${_METRICS[metric][1]}$.")
         st.caption("The paper's distance is the negative cosine, so its “min” is the largest cosine.")
     score = scores[ranked.index(label)]
@@ -60,7 +60,7 @@ def show(photo: Photo, examples: Labelled) -> None:
     right.container(key="worked_classes").table(
         [{plain(one.label): f"{one.total:.3f}" for one in scores}], border="horizontal"
     )
-    _additions(photo, examples, metric, label, ranked[0])
+    _additions(photo, examples, metric, ranked[0])
 
 
 def _mappers(encoder: Encoder, photo: Photo) -> None:
@@ -77,7 +77,7 @@ def _mappers(encoder: Encoder, photo: Photo) -> None:
             st.image(to_bytes(picture), name.replace(", ", ",  \n"), width="stretch", output_format="JPEG")
 
 
-def _additions(photo: Photo, examples: Labelled, metric: str, label: str, papers_best: str) -> None:
+def _additions(photo: Photo, examples: Labelled, metric: str, papers_best: str) -> None:
     st.subheader("4. What we add")
     encoder = encoders.current()
     centred, ours = (
@@ -98,8 +98,8 @@ def _additions(photo: Photo, examples: Labelled, metric: str, label: str, papers
     left, right = st.columns([5, 6], gap="medium")
     left.table([{"Step by step": words, "Its answer": answer} for words, answer in steps], border="horizontal")
     with right.container(key="worked_ours"):
-        st.markdown(f"**{metric} for {plain(label)}, with {plain(encoder.name)}**")
-        _worked(next(one for one in ours if one.label == label), encoder.mapper_names, is_weighed=True)
+        st.markdown(f"**{metric} for {plain(ours[0].label)}, with {plain(encoder.name)}**")
+        _worked(ours[0], encoder.mapper_names, is_weighed=True)
 
 
 def _about(encoder: Encoder) -> str:

@@ -9,7 +9,7 @@ from fewshot.encoders.encoder import Encoder
 from fewshot.explain import walkthrough
 from fewshot.explain.walkthrough import SIMPLEX_SETTINGS, VertexMatch
 from fewshot.matching.names import DEFAULT_METRIC
-from fewshot.photos.sources import Box, Photo, crop
+from fewshot.photos.sources import Photo, crop
 from fewshot.simplex.objects import Scene, error_ratios, find_scene
 
 _SHOWN_CROPS = 8
@@ -60,7 +60,7 @@ def _simplex(photo: Photo, scene: Scene) -> None:
         )
         with st.container(horizontal=True):
             for number, one in enumerate(scene.objects, 1):
-                _vertex(photo, one.crop, f"Vertex {number}")
+                pictures.captioned(crop(photo, one.crop), f"Vertex {number}")
     with right:
         simplex_charts.simplex(photo, scene, f"paper_simplex_{photo.digest}")
 
@@ -104,8 +104,8 @@ def _pair(photo: Photo, scene: Scene, match: VertexMatch) -> None:
     best, row, column = match.best
     st.markdown(f"**{plain(match.label)}**: {best:.3f}")
     with st.container(horizontal=True):
-        _vertex(photo, scene.objects[row].crop, f"The photo's {row + 1}")
-        _vertex(match.example, match.scene.objects[column].crop, f"The example's {column + 1}")
+        pictures.captioned(crop(photo, scene.objects[row].crop), f"The photo's {row + 1}")
+        pictures.captioned(crop(match.example, match.scene.objects[column].crop), f"The example's {column + 1}")
     rows = [
         {"Cosine": f"The photo's {own + 1}"}
         | {
@@ -115,12 +115,6 @@ def _pair(photo: Photo, scene: Scene, match: VertexMatch) -> None:
         for own, line in enumerate(match.cosines)
     ]
     st.table(rows, border="horizontal")
-
-
-def _vertex(photo: Photo, box: Box, caption: str) -> None:
-    with st.container(width=110, gap=None):
-        pictures.show(crop(photo, box))
-        st.caption(caption)
 
 
 def _additions(photo: Photo) -> None:

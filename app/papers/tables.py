@@ -1,5 +1,6 @@
 """The papers' tables, each with a button that rebuilds it."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -99,7 +100,8 @@ def _method(job: Rebuild, rows: list[Rebuilt]) -> str:
         return ""
     plan = plans[0]
     fewer = " With fewer classes, ours is the easier task." if plan.way < 5 else ""
-    return f"Ours: {plan.way}-way {plan.shot}-shot, {plan.episodes:,} episodes, on {plain(job.about)}.{fewer}"
+    episodes = f"{plan.episodes:,} {plan.way}-way {plan.shot}-shot episodes"
+    return f"Ours: {episodes} on {plain(job.about)}, with 95% intervals for other images of these classes.{fewer}"
 
 
 def _figures(table: Table, network: str, shot: int, rebuilt: list[Rebuilt]) -> None:
@@ -125,11 +127,11 @@ def _download(table: Table, job: Rebuild) -> None:
 
         return csv_bytes(*as_table(records(table, job.rows)))
 
-    name = _KEYS[table.title]
+    name, file_name = _KEYS[table.title], "-".join(re.findall(r"\w+", table.title.lower()))
     st.download_button(
         "Download",
         made,
-        f"{name}.csv",
+        f"{file_name}.csv",
         "text/csv",
         key=f"download_{name}",
         icon=":material/download:",

@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from common import reasons
+from common import reasons, work
 from common.pictures import large
 from common.reasons import Canvas
 from common.text import plain
@@ -34,28 +34,33 @@ def show_photo(canvas: Canvas, photo: Photo) -> None:
 def show_why(canvas: Canvas, photo: Photo, found: Reasons, label: str) -> None:
     st.markdown(f"**Why {plain(label)}**", wrap=False)
     canvas.map(photo, found.why, f"Why {label}")
-    reasons.legend(False, "Counts little", "Counts most")
+    canvas.legend(False, "Counts little", "Counts most")
     st.caption("What raises this class's score above the others', from all that the model has learnt.")
 
 
 def show_parts(canvas: Canvas, model: Model, photo: Photo, answer: Answer, found: Reasons) -> None:
     """The lead's map, taken apart."""
-    st.subheader("Part by part", help="The maps add up to the one above, but each is scaled to its own peak.")
+    st.subheader("Part by part")
+    st.caption("These add up to the lead above, and their maps share one scale.")
+    peak = max((float(one.abs().max()) for one in found.maps.values()), default=None)
     canvas.new_row()
     for column, (source, lead) in zip(st.container(key="parts").columns(4), found.leads.items(), strict=False):
         with column.container(gap="xxsmall"):
             if source == PATCHES:
                 reasons.show_differences(canvas, model, photo, answer)
             else:
-                st.markdown(f"**From {source}** {lead:+.1f}", wrap=False)
-                canvas.map(photo, found.maps[source], f"From {source}: {lead:+.1f}", signed=True)
+                st.markdown(f"**From {source}** {lead:+z.1f}", wrap=False)
+                canvas.map(photo, found.maps[source], f"From {source}: {lead:+z.1f}", signed=True, peak=peak)
 
 
 def show_name(canvas: Canvas, model: Model, photo: Photo, label: str) -> None:
     canvas.new_row()
     with st.container(gap="xxsmall", key="name_fits"):
         st.markdown(f"**Where “{plain(label)}” fits**")
-        canvas.map(photo, name_map(model, photo, label), f"Where “{label}” fits")
+        heat = work.remember("name_fits", (model, photo.key, label), lambda: name_map(model, photo, label))
+        canvas.map(photo, heat, f"Where “{label}” fits")
+        canvas.legend(False, "Counts little", "Counts most")
+        st.caption("What makes this name fit the photo better than the other names do.")
 
 
 def show_mappers(canvas: Canvas, encoder: Encoder, metric: str, photo: Photo, found: Explanation) -> None:

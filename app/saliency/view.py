@@ -7,6 +7,7 @@ import streamlit as st
 from common import fitted, photo_choice, state, work
 from common.text import plain
 from fewshot.classifier.answers import Answer
+from fewshot.classifier.outcomes import outcome_of
 from fewshot.explain.techniques import SIGNED, TECHNIQUES
 from fewshot.tasks.annotations import Item
 
@@ -123,7 +124,7 @@ def _mappers(canvas: "Canvas", model: "Model", item: Item, label: str, technique
 
 def _verdict(item: Item, answer: Answer) -> None:
     """What Classify said."""
-    from fewshot.classifier.outcomes import outcome_of
+    from common import reasons
 
     given, closest = outcome_of(item, answer), "" if answer.known else f" (closest: {plain(answer.label)})"
     words = [f"The model's answer: **{plain(answer.shown)}**{closest}."]
@@ -132,3 +133,4 @@ def _verdict(item: Item, answer: Answer) -> None:
     elif item.label is not None:
         words.append(f"Its true class: **{plain(item.label)}**.")
     st.markdown(" ".join(words))
+    reasons.show_if_taught(item)

@@ -156,7 +156,8 @@ class Scorer:
         return self._calibration.cutoff(keep) if self.by_prototypes else members.cutoff(keep)
 
     def _fit(self, lesson: Lesson) -> None:
-        self.learner = Learner(lesson, self.method.rule, self._calibration)
+        method = self.method
+        self.learner = Learner(lesson, method.rule, Calibration.for_learner(method.tuning, method.metric))
         vectors, logits, membership = self.read(self._taught)
         is_stranger = torch.arange(len(vectors)) >= len(lesson.labels)
         rows = torch.cat([lesson.looked_at, is_stranger[len(lesson.labels) :]])

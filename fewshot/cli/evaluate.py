@@ -74,6 +74,8 @@ def evaluate(
     if as_json and as_csv:
         raise InputError("Choose one of --json and --csv.")
     plan = Plan(way, shot, queries, episodes, seed)
+    if data.suffix.lower() == ".npy":
+        raise InputError("Features need their labels. Save both: np.savez(FILE, features=..., labels=...).")
     is_features = data.suffix.lower() == ".npz"
     if is_features and (encoder or backbone or features):
         raise InputError(f"{data} holds features and no images. To compare encoders, give the images and --features.")

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from fewshot.errors import InputError
+from fewshot.errors import InputError, with_place
 
 FORM = "FILE.py:NAME or MODULE:NAME"
 
@@ -23,4 +23,4 @@ def find_object(address: str, call_if: Callable[[Any], bool] | None = None) -> A
         found = runpy.run_path(place)[name] if is_file else pkgutil.resolve_name(address)
         return found() if call_if and call_if(found) else found
     except Exception as error:  # anything can go wrong in someone else's code
-        raise InputError(f"{address} could not be loaded: {error!r}") from error
+        raise InputError(f"{address} could not be loaded: {with_place(error)}") from error

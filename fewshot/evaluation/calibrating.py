@@ -18,12 +18,13 @@ from fewshot.matching.calibration import (
     KEEP_LEVELS,
     MOST_CLASSES,
     MOST_SHOTS,
+    OF_MEANS,
     TABLE,
     Calibration,
     query_terms,
     task_terms,
 )
-from fewshot.matching.names import SET_METRICS
+from fewshot.matching.names import DEFAULT_METRIC, SET_METRICS
 from fewshot.methods import make_method
 from fewshot.runtime.lanes import in_lanes
 
@@ -49,7 +50,16 @@ class _Trial(NamedTuple):
 def calibrate(encoder: Encoder, features: Tensor, labels: Tensor) -> dict[str, Any]:
     """The entries for a checkpoint's `tuning`, from the sets of validation images."""
     sets = [LabelledSets(features, labels)]
-    return {TABLE: {metric: asdict(fit_calibration(make_method(encoder, metric), sets, 60)) for metric in SET_METRICS}}
+    table = {metric: asdict(fit_calibration(make_method(encoder, metric), sets, 60)) for metric in SET_METRICS}
+    return {TABLE: table | calibrate_means(encoder, sets)}
+
+
+def calibrate_means(encoder: Encoder, sets: Sequence[LabelledSets]) -> dict[str, Any]:
+    """The learner's own entry, for an encoder whose offsets raise the metrics' scores but cancel in the mean."""
+    if "offsets" not in encoder.card.architecture:
+        return {}
+    means = [LabelledSets(data.features.mean(1, keepdim=True), data.labels) for data in sets]
+    return {OF_MEANS: asdict(fit_calibration(Method(encoder, DEFAULT_METRIC), means))}
 
 
 def fit_calibration(method: Method, sets: Sequence[LabelledSets], classes: int = 120) -> Calibration:

@@ -54,7 +54,7 @@ def evaluate(
     data: Any,
     labels: Iterable[Any] | None = None,
     *,
-    encoders: Any = DEFAULT_ENCODER,
+    encoders: Any = None,
     methods: Any = DEFAULT_METRIC,
     way: int = Plan.way,
     shot: int = Plan.shot,
@@ -80,8 +80,13 @@ def evaluate(
         if not isinstance(data, str | os.PathLike):
             raise InputError("The data is the path of a data set, or features together with their labels.")
         images = usable(plan.fit(chosen_part(read_dataset(Path(data)), part).first(per_class), skip_small))
-        loaded = {name: as_encoder(one, name) for name, one in named(encoders).items()}
+        loaded = {
+            name: as_encoder(one, name)
+            for name, one in named(DEFAULT_ENCODER if encoders is None else encoders).items()
+        }
     else:
+        if encoders is not None or isinstance(data, str | os.PathLike):
+            raise InputError("Labels go with features, which need no encoder. A data set's folders give its labels.")
         images, features = own_features.of_rows(data, labels, "The data")
         images, loaded = images.first(per_class), {"precomputed": features}
     return compare(plan.fit(images, skip_small), plan, pairings(loaded, named(methods)), extras=extras)

@@ -11,6 +11,8 @@ from fewshot.evaluation.scoring import is_right
 
 PAIRED_EPISODES = 1_000  # of a class, in which answers that share an image are looked for
 
+_Z = 1.96  # standard errors in half a 95% interval
+
 
 class Estimate(NamedTuple):
     """A mean over episodes, and half the width of its 95% interval, which one episode doesn't have."""
@@ -20,7 +22,7 @@ class Estimate(NamedTuple):
 
     @classmethod
     def of(cls, values: Tensor) -> "Estimate":
-        spread = 1.96 * float(values.double().std()) / len(values) ** 0.5 if len(values) > 1 else None
+        spread = _Z * float(values.double().std()) / len(values) ** 0.5 if len(values) > 1 else None
         return cls(float(values.double().mean()), spread)
 
     def bounds(self, least: float = 0) -> tuple[float, float]:
@@ -61,15 +63,17 @@ def influences(predictions: Tensor, images: Tensor, labels: Tensor) -> Tensor:
     return sum(where.flatten().bincount(what.flatten(), len(labels)) for where, what in roles) / len(images)  # type: ignore[return-value]
 
 
-def over_images(by_episode: Estimate, influence: Tensor, images: Tensor, labels: Tensor) -> Estimate:
+def over_images(
+    by_episode: Estimate, influence: Tensor, images: Tensor, labels: Tensor, differing: float = 1
+) -> Estimate:
     """The same mean, with an interval that also covers other images of the same classes.
 
     An image's influences add up as independent ones would. One image's worth is added, so that none wrong of
-    twenty is not taken for certainty.
+    twenty is not taken for certainty. A difference gets less where only a small share of the answers is `differing`.
     """
     used = images.flatten().bincount(minlength=len(labels)) > 0
     sizes, count = labels[used].bincount(minlength=int(labels.max()) + 1)[labels], int(used.sum())
-    variance = float((influence.square() * sizes / (sizes - 1).clamp(min=1)).sum()) + count**-2
+    variance = float((influence.square() * sizes / (sizes - 1).clamp(min=1)).sum()) + min(1 / count, differing) / count
     half = float(stdtrit(max(count - len(labels[used].unique()), 1), 0.975)) * variance**0.5
     return Estimate(by_episode.mean, min(max(half, by_episode.interval or 0), 1))
 
@@ -79,7 +83,7 @@ def of_one_class(right: Tensor, queries: Tensor, examples: Tensor, labels: Tenso
 
     Over the episodes that drew the class: `right` and `queries` [episodes, queries] are its own, and `examples`
     [the first PAIRED_EPISODES, examples] those of all classes. Answers that share an image rise and fall together, and
-    the variance that this adds is the sum of the products of such answers' deviations.
+    the variance that this adds is the sum of the products of such answers' deviations. One image's worth is added.
     """
     by_episode = Estimate.of(right.double().mean(1))
     deviations = right[:PAIRED_EPISODES].double() - by_episode.mean
@@ -88,9 +92,9 @@ def of_one_class(right: Tensor, queries: Tensor, examples: Tensor, labels: Tenso
     parts = torch.cat([deviations / deviations.numel(), with_example / len(examples)], 1).flatten()
     shared = torch.cat([queries, examples], 1).flatten().bincount(parts).square().sum() - parts.square().sum()
     count = len(queries.unique())
-    of_images = max(float(shared), 0) * count / max(count - 1, 1) + count**-2
+    of_images = max(float(shared), 0) * count / max(count - 1, 1)
     half = float(stdtrit(max(count - 1, 1), 0.975)) * of_images**0.5
-    return Estimate(by_episode.mean, min(math.hypot(half, by_episode.interval or 0), 1))
+    return Estimate(by_episode.mean, min(math.hypot(half, _Z / count, by_episode.interval or 0), 1))
 
 
 def is_beyond_chance(after: Tensor, before: Tensor, images: Tensor, labels: Tensor) -> bool:

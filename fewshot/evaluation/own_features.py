@@ -14,7 +14,7 @@ from fewshot.data.labelled import Labelled
 from fewshot.encoders.checkpoint import Card, Checkpoint, preprocessing
 from fewshot.encoders.method import Method, Provenance
 from fewshot.encoders.streams import to_pixels
-from fewshot.errors import InputError, check_choice
+from fewshot.errors import InputError, check_choice, with_place
 from fewshot.evaluation.variants import negative_distances
 from fewshot.matching.matcher import Matcher
 from fewshot.matching.metrics import PAPER_RULE
@@ -76,7 +76,9 @@ def of_module(module: nn.Module, name: str) -> OwnFeatures:
         except InputError:
             raise
         except Exception as error:  # anything can go wrong in someone else's code
-            raise InputError(f"{name} must turn a batch of images into a tensor, but failed: {error!r}") from error
+            raise InputError(
+                f"{name} must turn a batch of images into a tensor, but failed: {with_place(error)}"
+            ) from error
 
     @torch.no_grad()
     def read(photos: Sequence[Photo], progress: Progress | None) -> Tensor:
@@ -130,7 +132,10 @@ def read_arrays(path: Path, second: str) -> tuple[np.ndarray, np.ndarray]:
     with reading("file of features", str(path)), np.load(path) as file:
         if not {"features", second} <= set(file):
             raise InputError(f"{path} needs the arrays features and {second}, but has {', '.join(file) or 'none'}.")
-        return file["features"], file[second]
+        try:
+            return file["features"], file[second]
+        except ValueError as error:  # reading them would need pickle, which can run any code
+            raise InputError(f"{path} holds Python objects. Save {second} as text, with astype(str).") from error
 
 
 def _looked_up(sets: Tensor, row_of: Callable[[Photo], int]) -> OwnFeatures:

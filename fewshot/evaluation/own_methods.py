@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from fewshot.encoders.method import Method
-from fewshot.errors import InputError
+from fewshot.errors import InputError, with_place
 from fewshot.photos.arrays import to_numpy
 from fewshot.progress import Progress, counted
 
@@ -39,19 +39,23 @@ class OwnMethod:
             try:
                 answers = to_numpy(self._predict(examples, np.arange(way).repeat(shot), queries))
             except Exception as error:  # anything can go wrong in someone else's code
-                raise InputError(f"{self.metric} failed in episode {number + 1}: {error!r}") from error
+                raise InputError(f"{self.metric} failed in episode {number + 1}: {with_place(error)}") from error
             predictions[number, order] = self._as_labels(answers, len(queries), way)
         return torch.from_numpy(predictions).view(count, way, -1)
 
     def _as_labels(self, answers: np.ndarray, queries: int, way: int) -> np.ndarray:
-        if answers.shape == (queries, way) and answers.dtype.kind in "biuf" and not np.isnan(answers).any():
+        if answers.shape not in ((queries,), (queries, way)) or answers.dtype.kind not in "biuf":
+            raise InputError(
+                f"{self.metric} must return {queries} labels or [{queries}, {way}] scores, as numbers. "
+                f"It returned {answers.dtype} of the shape {[*answers.shape]}."
+            )
+        if answers.ndim == 2:
+            if np.isnan(answers).any():
+                raise InputError(f"{self.metric} returned scores that are NaN.")
             return answers.argmax(1)
-        if answers.shape == (queries,) and np.isin(answers, np.arange(way)).all():
-            return answers
-        raise InputError(
-            f"{self.metric} must return {queries} labels from 0 to {way - 1}, or [{queries}, {way}] scores "
-            f"without NaN. It returned {answers.dtype} of the shape {[*answers.shape]}."
-        )
+        if len(wrong := np.setdiff1d(answers, np.arange(way))):
+            raise InputError(f"{self.metric} returned the label {wrong[0]}, but labels are from 0 to {way - 1}.")
+        return answers
 
 
 def _fit_and_predict(estimator: Any, examples: np.ndarray, labels: np.ndarray, queries: np.ndarray) -> Any:

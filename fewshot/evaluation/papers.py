@@ -108,15 +108,12 @@ class Rebuilt(NamedTuple):
 def rebuild(table: Table, encoder: "Encoder", data: Labelled, plan: Plan, stage: "Stage") -> Iterator[Rebuilt]:
     """Row by row. Where some rows use only a part of the images, all get as many classes as the smallest part has."""
     from fewshot.evaluation.run import Episodes, evaluate
-    from fewshot.evaluation.variants import evaluated_method, with_one_object
+    from fewshot.evaluation.variants import evaluated_method, with_one_object_at
 
-    def images_of(row: Row) -> Labelled:
-        if row.lam is None:
-            return data
-        with stage(f"Counting objects at {row.label}") as progress:
-            return with_one_object(data, encoder, {"lam": row.lam}, progress)
-
-    parts = [images_of(row) for row in table.rows]
+    parts = [data] * len(table.rows)
+    if lams := [row.lam for row in table.rows if row.lam is not None]:
+        with stage("Counting objects") as progress:
+            parts = with_one_object_at(data, encoder, lams, progress)
     classes = [sum(size > plan.shot for size in Counter(part.labels).values()) for part in parts]
     way = min(count for count in (plan.way, *classes) if count > 1)
     for row, part, count in zip(table.rows, parts, classes, strict=True):

@@ -66,7 +66,7 @@ class Plan:
             data.problems.append(f"{need}, so these were left out: {', '.join(named)}.")
         if (classes := len(set(data.labels))) < self.way:
             enough = f" with at least {self.size} images" if small else ""
-            raise InputError(f"A {self.way}-way episode needs {self.way} classes, but the data has {classes}{enough}.")
+            raise InputError(f"An episode needs {self.way} classes, but the data has {classes}{enough}.")
         return data
 
 

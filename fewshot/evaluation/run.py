@@ -108,9 +108,8 @@ class Result:
         images, targets = self.episodes.images, self.episodes.targets
         if less is None:
             return over_images(self.accuracy, self._influences, images, targets)
-        if torch.equal(self.predictions, less.predictions):
-            return Estimate(0, 0)
-        return over_images(self.minus(less), self._influences - less._influences, images, targets)
+        differing = float((self.predictions != less.predictions).double().mean())
+        return over_images(self.minus(less), self._influences - less._influences, images, targets, differing)
 
     def warning(self) -> str | None:
         if not self.seen:

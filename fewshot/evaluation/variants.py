@@ -10,7 +10,7 @@ from torch import Tensor
 from fewshot.data.labelled import Labelled
 from fewshot.encoders.encoder import Encoder
 from fewshot.encoders.method import Method
-from fewshot.encoders.streams import Encoded
+from fewshot.encoders.streams import Encoded, collect
 from fewshot.errors import check_number
 from fewshot.matching.matcher import Matcher
 from fewshot.matching.metrics import PAPER_RULE
@@ -18,7 +18,7 @@ from fewshot.matching.names import PROTONET, SET_METRICS
 from fewshot.methods import make_method
 from fewshot.photos.sources import Source
 from fewshot.progress import Progress, counted
-from fewshot.simplex.objects import Scene, stream_scenes
+from fewshot.simplex.objects import Scene, stream_counts, stream_scenes
 from fewshot.simplex.settings import SimplexSettings
 
 
@@ -84,3 +84,12 @@ def with_one_object(
         f"{len(single.photos):,} of {len(data.photos):,} images have one object. Only they are used."
     )
     return single
+
+
+def with_one_object_at(
+    data: Labelled, encoder: Encoder, lams: Sequence[float], progress: Progress | None = None
+) -> list[Labelled]:
+    """The same for each of several values of λ, in the time of one."""
+    settings = SimplexSettings.for_encoder(encoder.card.tuning).to_locate()
+    counts = collect(stream_counts(encoder, data.photos, settings, lams), len(data.photos), (len(lams),), progress)
+    return [data.take(column.nonzero()[:, 0].tolist()) for column in counts.T == 1]

@@ -31,11 +31,16 @@ def _colours(signed: bool) -> np.ndarray:
 
 
 def overlay(
-    image: Image.Image, heat: Tensor, opacity: float = OPACITY, signed: bool = False, window: Box | None = None
+    image: Image.Image,
+    heat: Tensor,
+    opacity: float = OPACITY,
+    signed: bool = False,
+    window: Box | None = None,
+    peak: float | None = None,
 ) -> Image.Image:
-    """The map over its photo, scaled to its own peak, with `window` outlined. With no signal, the photo in grey."""
+    """The map over its photo, scaled to `peak` or its own, with `window` outlined. With no signal, a grey photo."""
     if has_signal(heat):
-        values = fit_to(heat[None], image.size)[0] / heat.abs().max()
+        values = fit_to(heat[None], image.size)[0] / (peak or heat.abs().max())
         levels = ((values + 1) / 2 if signed else values).clamp(0, 1).mul(255).round().long().numpy()
         # The photo loses its own colours as the map comes in, so that they can't be read as values.
         base = Image.blend(image, image.convert("L").convert("RGB"), min(1.0, 2 * opacity))

@@ -28,7 +28,9 @@ class Reasons:
 
     why: Tensor  # what raises the class's whole score above the mean of all classes; never negative
     leads: dict[str, float]  # by part, for those that the task has; they add up to the log-odds against the rival
-    maps: dict[str, Tensor]  # of each lead but the patch distance's; above zero where the photo speaks for the class
+    maps: dict[
+        str, Tensor
+    ]  # of each lead but the patch distance's; above zero for the class, with the lead as its mean
     lead_map: Tensor  # their sum
 
 
@@ -44,6 +46,11 @@ class Membership:
 
 def leads(model: Model, image: Source, label: Any, rival: Any) -> dict[str, float]:
     """The log-odds of `label` against `rival` in the answer, by where they came from."""
+    return _leads(model, image, label, rival)[0]
+
+
+def _leads(model: Model, image: Source, label: Any, rival: Any) -> tuple[dict[str, float], float]:
+    """Also the factor from the learner's logits to log-odds."""
     pair = [model.index_of(label), model.index_of(rival)]
     features = _features(model, model.method_.describe([image]))
     parts = _difference(torch.stack(model.class_scorer_.parts(features))[:, 0], pair)
@@ -53,7 +60,7 @@ def leads(model: Model, image: Source, label: Any, rival: Any) -> dict[str, floa
     found = {name: float(part) * stretch for name, part in zip(_LEARNT, parts, strict=True) if abs(part) > _NOTHING}
     if model.good_ in (label, rival):
         found[PATCHES] = float(_difference(torch.from_numpy(model.logits([image])[0]), pair)) - learnt
-    return found
+    return found, stretch
 
 
 @torch.inference_mode(False)
@@ -70,7 +77,7 @@ def reasons(
     A technique that can't tell for from against gives way to the encoder's default.
     """
     check_gradients(model)
-    pair, found = [model.index_of(label), model.index_of(rival)], leads(model, image, label, rival)
+    pair, (found, stretch) = [model.index_of(label), model.index_of(rival)], _leads(model, image, label, rival)
     rows = [row for row, name in enumerate(_LEARNT) if name in found]
 
     def of(sets: Tensor) -> Tensor:
@@ -78,8 +85,8 @@ def reasons(
         return torch.cat([centred(parts.sum(1))[:, pair[:1]], _difference(parts[:, rows], pair)], 1)
 
     maps = _signed_maps(model, image, of, 1 + len(rows), technique, progress)
-    by_part = {_LEARNT[row]: one for row, one in zip(rows, maps[1:], strict=True)}
-    return Reasons(maps[0].relu(), found, by_part, maps[1:].sum(0))
+    parts = _completed(maps[1:] * stretch, torch.tensor([found[_LEARNT[row]] for row in rows]))
+    return Reasons(maps[0].relu(), found, dict(zip((_LEARNT[row] for row in rows), parts, strict=True)), parts.sum(0))
 
 
 @torch.inference_mode(False)
@@ -116,6 +123,16 @@ def _features(model: Model, sets: Tensor) -> Features:
 
 def _difference(logits: Tensor, pair: list[int]) -> Tensor:
     return logits[..., pair[0]] - logits[..., pair[1]]
+
+
+def _completed(maps: Tensor, totals: Tensor) -> Tensor:
+    """`maps` [parts, size, size] with `totals` as their means.
+
+    Attribution leaves out what a score has for any photo, such as a class's head start. That counts wherever the
+    network reads, so it is shared among the places by the size of their evidence.
+    """
+    read = maps.abs() + _NOTHING**2
+    return maps + (totals - maps.mean((1, 2)))[:, None, None] * read / read.mean((1, 2), keepdim=True)
 
 
 def _signed_maps(

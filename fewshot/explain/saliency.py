@@ -20,7 +20,6 @@ from fewshot.matching.terms import Match, Terms, unit
 from fewshot.photos.decoding import preview
 from fewshot.photos.sources import Photo, Source, as_photo, as_photos
 from fewshot.progress import Progress
-from fewshot.simplex.naming import name_cosines
 
 MAP_SIDE = 448  # at most, for the longer side of a map
 
@@ -124,10 +123,13 @@ def contrast(
     return reasons(model, image, label, rival, technique, progress).lead_map
 
 
+@torch.inference_mode(False)
 def name_map(model: Model, image: Source, label: Any) -> Tensor:
-    """Where a class's name fits better than in most of the photo: [side, side], never negative."""
-    cosines = name_cosines(model.method_.encoder, image, model.name_vector(label))
-    return F.avg_pool2d((cosines - cosines.median()).relu()[None], 3, 1, 1, count_include_pad=False)[0]
+    """What makes a class's name fit the image better than the task's other names do: [size, size], never negative."""
+    encoder, name = model.method_.encoder, model.name_vector(label)
+    others = torch.stack([model.name_vector(one) for one in model.classes_.tolist()]).mean(0)
+    target = Targets(lambda sets: encoder.network.meaning(sets[:, :1].float().cpu()) @ (name - others), [[0]])
+    return attribute(encoder, encoder.pixels(image), target, encoder.network.technique)[0]
 
 
 def _check_metric(metric: str) -> None:

@@ -12,9 +12,11 @@ import torch
 from torch import Tensor
 
 from fewshot.errors import check_choice, check_number
+from fewshot.matching.names import SET_METRICS
 
 KEEP_LEVELS = (0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.925, 0.95, 0.975, 0.99, 0.999)
 TABLE = "calibration"  # in a checkpoint's tuning
+OF_MEANS = "mean"  # in that table: for the cosine of the mappers' means
 MOST_CLASSES, MOST_SHOTS = 30, 10  # the models were fitted up to here, and are held level beyond
 
 
@@ -50,6 +52,12 @@ class Calibration:
         table = tuning.get(TABLE, {})
         fields = table.get(metric) or table.get("concat")
         return cls(*(fields[name] for name in cls.__dataclass_fields__)) if fields else None
+
+    @classmethod
+    def for_learner(cls, tuning: dict[str, Any], metric: str) -> "Calibration":
+        """The learner reads the mappers' mean. A checkpoint has an entry for that if its metrics score otherwise."""
+        has_own = metric in SET_METRICS and OF_MEANS in tuning.get(TABLE, {})
+        return cls.of(tuning, OF_MEANS if has_own else metric) or UNCALIBRATED
 
     def scale(self, best: Tensor, terms: Tensor) -> Tensor:
         return _grown(query_terms(best, terms) @ torch.tensor(self.sharpness))

@@ -20,7 +20,7 @@ from fewshot.errors import InputError, check_number
 from fewshot.learner.learner import Learner
 from fewshot.learner.lesson import Lesson, Summaries
 from fewshot.learner.pile import as_pile
-from fewshot.matching.calibration import UNCALIBRATED, Calibration
+from fewshot.matching.calibration import Calibration
 from fewshot.matching.matcher import Matcher
 from fewshot.matching.names import DEFAULT_METRIC
 from fewshot.matching.neighbours import nearest
@@ -253,6 +253,6 @@ class Pile:
                 torch.tensor([not item.teaches for item in examples], dtype=torch.bool),
                 self._unlabelled if self.settings["refine"] else None,
             )
-            calibration = Calibration.of(self._method.tuning, DEFAULT_METRIC) or UNCALIBRATED
+            calibration = Calibration.for_learner(self._method.tuning, DEFAULT_METRIC)
             self._guessed = {state: Learner(lesson, self.encoder.rule, calibration).logits(self._summaries)}
         return self._guessed[state]

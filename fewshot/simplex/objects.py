@@ -1,6 +1,6 @@
 """From a photo's crops to its one, two or three objects."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -12,6 +12,7 @@ from torch import Tensor
 
 from fewshot.encoders.encoder import Encoder
 from fewshot.encoders.network import Regions
+from fewshot.encoders.streams import Encoded
 from fewshot.errors import InputError
 from fewshot.photos.decoding import load_image
 from fewshot.photos.sources import Box, Photo, Source, as_photo
@@ -72,13 +73,6 @@ def stream_scenes(
 ) -> Iterator[Scene | InputError]:
     """For each image in turn, its scene or what is wrong with it. Cached by content and settings."""
 
-    def decode(photo: Photo) -> _Decoded:
-        image = load_image(photo, at_least=2 * encoder.size)
-        panorama = max(image.size) >= PANORAMA * min(image.size)
-        image = working_copy(encoder, image)
-        whole = photo.box is not None or max(ImageStat.Stat(image).stddev) < _PLAIN
-        return _Decoded(image, 1 if whole else settings.k or (1 if panorama else None), whole)
-
     def compute(decoded: list[_Decoded]) -> Iterator[Tensor]:
         crops = encode_crops(encoder, [one.image for one in decoded], settings)
         scenes = fit_scenes(crops, settings, encoder.rule.detail_dim, [one.k for one in decoded])
@@ -87,8 +81,38 @@ def stream_scenes(
 
     what = "scene", replace(settings, mix=0, whole=False)
     boxes = crop_boxes(settings.crops, settings.seed)
-    for packed in encoder.map_cached(images, what, decode, compute, chunk=2 if settings.real_crops else 8):
+    for packed in _over_crops(encoder, images, what, settings, compute):
         yield packed if isinstance(packed, InputError) else _unpack(packed, crop_dim(encoder), boxes)
+
+
+def stream_counts(
+    encoder: Encoder, images: Iterable[Source], settings: SimplexSettings, lams: Sequence[float]
+) -> Iterator[Encoded]:
+    """For each image in turn, its number of objects at each of `lams`, from one reading of its crops."""
+
+    def compute(decoded: list[_Decoded]) -> Tensor:
+        crops, by_hand = encode_crops(encoder, [one.image for one in decoded], settings), [one.k for one in decoded]
+        scenes = [fit_scenes(crops, replace(settings, lam=lam), encoder.rule.detail_dim, by_hand) for lam in lams]
+        return torch.tensor([[len(scene.objects) for scene in row] for row in scenes]).T.float()
+
+    return _over_crops(encoder, images, ("counts", settings, tuple(lams)), settings, compute)
+
+
+def _over_crops(
+    encoder: Encoder,
+    images: Iterable[Source],
+    what: object,
+    settings: SimplexSettings,
+    compute: Callable[[list[_Decoded]], Iterable[Tensor]],
+) -> Iterator[Encoded]:
+    def decode(photo: Photo) -> _Decoded:
+        image = load_image(photo, at_least=2 * encoder.size)
+        panorama = max(image.size) >= PANORAMA * min(image.size)
+        image = working_copy(encoder, image)
+        whole = photo.box is not None or max(ImageStat.Stat(image).stddev) < _PLAIN
+        return _Decoded(image, 1 if whole else settings.k or (1 if panorama else None), whole)
+
+    return encoder.map_cached(images, what, decode, compute, chunk=2 if settings.real_crops else 8)
 
 
 def error_ratios(errors: Sequence[float], floor: float) -> list[float]:
