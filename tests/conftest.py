@@ -5,12 +5,14 @@ from pathlib import Path
 
 import hypothesis
 import pytest
+from huggingface_hub import constants
 from playwright.sync_api import expect
 
 import fewshot
 from benchmarks.browser import Server, chromium
 from fewshot.encoders.checkpoint import Checkpoint
 from fewshot.encoders.encoder import Encoder
+from fewshot.encoders.hub import LONGEST_TIMEOUT
 from fewshot.runtime.memory import collect_less_often
 from fewshot.tasks import store as task_store
 
@@ -18,6 +20,8 @@ from fewshot.tasks import store as task_store
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 # The tests start many processes that each fill a gigabyte. With huge pages, glibc needs a fraction of the page faults.
 os.environ.setdefault("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")
+# timm downloads by itself, with this timeout.
+constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, LONGEST_TIMEOUT)
 collect_less_often()
 PATIENCE = int(os.environ.get("BROWSER_PATIENCE_MS", "90000"))
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)

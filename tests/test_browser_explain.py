@@ -159,6 +159,7 @@ def test_episodes_keep_typed_numbers_and_fit_the_others_to_them(server, page):
 def test_back_from_saliency_is_one_press_and_finds_the_map_as_it_was(server, page):
     page.goto(f"{server.url}/map")
     expect(page.get_by_text("Its nearest neighbours")).to_be_visible()
+    page.get_by_role("radio", name="Samples").wait_for()
     press(page, "Samples")
     press(page, "PCA")
     page.locator(".st-key-selection").get_by_role("button", name="Saliency").click()

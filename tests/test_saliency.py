@@ -6,6 +6,7 @@ import torch
 from PIL import Image, ImageOps
 
 import fewshot
+from common.reasons import rivals
 from fewshot.encoders.checkpoint import Checkpoint
 from fewshot.encoders.encoder import Encoder
 from fewshot.encoders.network import build_network
@@ -15,8 +16,13 @@ from fewshot.errors import InputError
 from fewshot.explain import attribution, heatmaps
 from fewshot.explain.reasons import leads, membership, reasons
 from fewshot.explain.saliency import contrast, explain, name_map, term_maps
+from fewshot.explain.simplex_views import class_plane
 from fewshot.explain.techniques import TECHNIQUES
 from fewshot.matching.names import SET_METRICS
+from fewshot.photos.sources import as_photo
+from fewshot.simplex.objects import find_scene
+from fewshot.simplex.settings import SimplexSettings
+from fewshot.tasks.annotations import Item
 from fewshot.tasks.samples import SAMPLES_FOLDER, sample_task
 from helpers import EXAMPLES, QUERIES, labels_of
 
@@ -225,3 +231,20 @@ def test_a_setfeat_mapper_depends_on_no_other(small):
     sets = torch.randn(1, small.mappers, small.dim, generator=torch.Generator().manual_seed(0)).requires_grad_()
     small.network.centring(sets)[0, 4].square().sum().backward()
     assert sets.grad[0].any(1).tolist() == [mapper == 4 for mapper in range(small.mappers)]
+
+
+def test_a_wrong_answer_is_set_against_the_true_class():
+    ranked, photo = ["dress", "shirt", "shoes"], as_photo(b"")
+    assert rivals(Item("", "", photo, "shoes"), ranked, "dress") == ["shoes", "shirt"]
+    assert rivals(Item("", "", photo, "dress"), ranked, "dress") == ["shirt", "shoes"]
+    assert rivals(Item("", "", photo, "hat"), ranked, "shoes") == ["dress", "shirt"]
+
+
+def test_among_the_classes_each_object_lies_by_its_own_class(default):
+    task = sample_task("two-objects")
+    model, photo = fewshot.Classifier.from_task(task, default, with_pile=False), task.examples[0].photo
+    scene = find_scene(default, photo, SimplexSettings.for_encoder(default.card.tuning).to_locate())
+    plane = class_plane(model, task, photo, scene)
+    left_to_right = sorted(range(2), key=lambda number: scene.objects[number].box)
+    nearest = torch.cdist(plane.vertices[left_to_right], plane.centres).argmin(1)
+    assert [plane.labels[index] for index in nearest] == ["bird", "flower"]

@@ -69,13 +69,13 @@ def show(item: Item, answer: Answer) -> None:
         reasons.show_differences(canvas, model, item.photo, answer)
         return
     mapped, rival = reasons.mapped_classifier(), reasons.rivals(item, model.ranked(item.photo), answer.label)[0]
-    left, right = st.container(key="reasons").columns(2, gap="medium")
-    with left.container(gap="xxsmall"):
+    columns = iter(st.container(key="reasons").columns(2, gap="medium"))
+    if answer.known is False and mapped is model:
+        with next(columns).container(gap="xxsmall"):
+            reasons.show_refusal(canvas, model, item.photo, answer)
+    with next(columns).container(gap="xxsmall"):
         found = reasons.of_pair(mapped, item.photo, answer.label, rival)
         reasons.show_lead(canvas, item.photo, found, answer.label, rival)
-    if answer.known is False and mapped is model:
-        with right.container(gap="xxsmall"):
-            reasons.show_refusal(canvas, model, item.photo, answer)
     if task.examples_of(answer.label):
         _matches(item, answer, mapped)
     else:

@@ -114,8 +114,8 @@ def plane(scene: Scene, view: Plane) -> None:
     figure.update_yaxes(visible=False, scaleanchor="x")
     _draw(figure, "plane", "The crops among three class centres")
     st.caption(
-        "The same crops, on the plane through the centres (stars) of the photo's best class with examples and the two "
-        "others that its crops come closest to. Names play no part in this picture."
+        "The same crops and each object's box, on the plane through the centres (stars) of the photo's best class and "
+        "the two others that its crops come closest to."
     )
 
 

@@ -19,8 +19,8 @@ _CHARTED_CLASSES = 40
 def show(episodes: Episodes, results: list[Result]) -> None:
     plan, first, several = episodes.plan, results[0], len({one.encoder for one in results}) > 1
     with st.container(horizontal=True, vertical_alignment="center"):
-        st.subheader(f"{plan.way}-way {plan.shot}-shot, {count(plan.episodes, 'episode')}")
-        st.caption(f"{count(plan.queries, 'query', 'queries')} a class")
+        queries = count(plan.queries, "query", "queries")
+        st.subheader(f"{plan.way}-way {plan.shot}-shot, {queries} a class, {count(plan.episodes, 'episode')}")
         _downloads(episodes, results)
     rows = [
         {"Encoder, metric": plain(one.name)} if several else {f"Metric, with {plain(first.encoder)}": one.metric_name}

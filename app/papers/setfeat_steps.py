@@ -50,9 +50,9 @@ def show(photo: Photo, examples: Labelled) -> None:
         st.caption("The paper's distance is the negative cosine, so its “min” is the largest cosine.")
     score = scores[ranked.index(label)]
     with middle:
-        charts.show(_lines(score, encoder.mapper_names), "match_lines", "The pairs of mappers that count", 420)
+        charts.show(_lines(score, _names(encoder)), "match_lines", "The pairs of mappers that count", 420)
     with right.container(key="worked_paper"):
-        _worked(score, encoder.mapper_names, is_weighed=False)
+        _worked(score, _names(encoder), is_weighed=False)
 
     st.subheader("3. The best class wins")
     left, right = st.columns([3, 8], gap="medium")
@@ -63,18 +63,23 @@ def show(photo: Photo, examples: Labelled) -> None:
     _additions(photo, examples, metric, ranked[0])
 
 
+def _names(encoder: Encoder) -> list[str]:
+    """Short enough for three columns."""
+    return [name.replace(", mapper ", ".") for name in encoder.mapper_names]
+
+
 def _mappers(encoder: Encoder, photo: Photo) -> None:
     st.subheader("1. A photo becomes a set")
     st.markdown(
         f"One vector per photo forgets whatever the training classes didn't need. SetFeat keeps {encoder.mappers}, "
         "each from a small attention layer called a *mapper*. This is the paper's smallest network, trained on "
-        f"miniImageNet at {encoder.size} pixels. Bright is where each mapper looks."
+        f"miniImageNet at {encoder.size} pixels. Bright is where each looks; 4.2 is block 4's second mapper."
     )
     (looks,) = encoder.each(encoder.network.attention, [encoder.normalise(encoder.pixels(photo)[None])])
     with st.grid(10, min_column_width=80, gap="xsmall"):
-        for name, heat in zip(encoder.mapper_names, looks, strict=True):
+        for name, heat in zip(_names(encoder), looks, strict=True):
             picture = heatmaps.overlay(pictures.large(photo, 224), heat[0].float().cpu())
-            st.image(to_bytes(picture), name.replace(", ", ",  \n"), width="stretch", output_format="JPEG")
+            st.image(to_bytes(picture), name, width="stretch", output_format="JPEG")
 
 
 def _additions(photo: Photo, examples: Labelled, metric: str, papers_best: str) -> None:
@@ -99,7 +104,7 @@ def _additions(photo: Photo, examples: Labelled, metric: str, papers_best: str) 
     left.table([{"Step by step": words, "Its answer": answer} for words, answer in steps], border="horizontal")
     with right.container(key="worked_ours"):
         st.markdown(f"**{metric} for {plain(ours[0].label)}, with {plain(encoder.name)}**")
-        _worked(ours[0], encoder.mapper_names, is_weighed=True)
+        _worked(ours[0], _names(encoder), is_weighed=True)
 
 
 def _about(encoder: Encoder) -> str:
@@ -140,7 +145,7 @@ def _lines(score: WorkedScore, names: list[str]) -> go.Figure:
             cliponaxis=False,
         )
     figure.update_xaxes(
-        range=[-1.6, 2.6],
+        range=[-0.9, 1.9],
         tickvals=[0, 1],
         ticktext=["Photo", "Class"],
         side="top",

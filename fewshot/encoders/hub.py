@@ -13,6 +13,9 @@ from fewshot.encoders.registry import OFFLINE_ENCODER
 from fewshot.errors import DownloadError, InputError
 from fewshot.progress import Progress
 
+# In seconds. Behind a mirror HF_HUB_ETAG_TIMEOUT is often set to decades, which overflows the HTTP client's wait.
+LONGEST_TIMEOUT = 10**6
+
 
 class HubFile(NamedTuple):
     repository: str
@@ -67,7 +70,8 @@ def _download(file: HubFile, progress: Progress | None) -> None:
     from huggingface_hub.file_download import http_get
 
     url = huggingface_hub.hf_hub_url(file.repository, file.name, revision=file.revision)
-    about, part = huggingface_hub.get_hf_file_metadata(url), file.path.with_name(f".{file.name}.part")
+    timeout = min(huggingface_hub.constants.HF_HUB_ETAG_TIMEOUT, LONGEST_TIMEOUT)
+    about, part = huggingface_hub.get_hf_file_metadata(url, timeout=timeout), file.path.with_name(f".{file.name}.part")
 
     class Bar(huggingface_hub.utils.tqdm):
         def __init__(self, *args: Any, **options: Any) -> None:

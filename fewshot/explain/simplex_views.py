@@ -9,7 +9,7 @@ from torch import Tensor
 from fewshot.classifier.model import Model
 from fewshot.data.labelled import ranks_in_class
 from fewshot.photos.sources import Source
-from fewshot.simplex.crops import encode_crops, working_copy
+from fewshot.simplex.crops import encode_crops, encode_cuts, working_copy
 from fewshot.simplex.metrics import CropMethod
 from fewshot.simplex.objects import Scene, find_scene
 from fewshot.simplex.solver import MAX_VERTICES
@@ -25,7 +25,7 @@ class Plane(NamedTuple):
     labels: list[str]
     centres: Tensor  # [3, 2]
     crops: Tensor  # [crops, 2]
-    vertices: Tensor  # [objects, 2]
+    vertices: Tensor  # [objects, 2]: each one's box, encoded, since a vertex keeps a trace of its neighbours
 
 
 class Pairing(NamedTuple):
@@ -54,10 +54,12 @@ def class_plane(fitted: Model, task: Task, image: Source, scene: Scene) -> Plane
     model = Model(fitted.method_.encoder, "crop-mean", simplex=fitted.simplex, use_names=False, good=NO_GOOD_CLASS)
     model.fit([photo for photo, _ in nearby], [label for _, label in nearby])
     method = _method(model)
-    features = encode_crops(method.encoder, [working_copy(method.encoder, image)], method.settings)[0].features
+    picture = working_copy(method.encoder, image)
+    features = encode_crops(method.encoder, [picture], method.settings)[0].features
+    objects = encode_cuts(method.encoder, [(picture, one.box) for one in scene.objects])
     crops, vertices, centres = (
         F.normalize(model.matcher_.place(points[:, None])[:, 0], dim=-1)
-        for points in (features, torch.stack([one.vertex for one in scene.objects]), model.matcher_.unplaced[:, 0])
+        for points in (features, objects, model.matcher_.unplaced[:, 0])
     )
     closeness = (crops @ centres.T).amax(0)
     closeness[model.index_of(likely[0])] = torch.inf
