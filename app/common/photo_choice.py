@@ -13,7 +13,7 @@ from fewshot.tasks.task import Task
 
 def select(item_id: str) -> None:
     """On every page that has this photo."""
-    st.session_state["chosen_photo"] = item_id
+    st.session_state.update(chosen_photo=item_id, is_photo_just_chosen=True)
 
 
 def choose(items: Sequence[Item], place: str, first: Callable[[], int] = int) -> int:
@@ -22,8 +22,10 @@ def choose(items: Sequence[Item], place: str, first: Callable[[], int] = int) ->
     Until they choose one it is `first`, which is asked only once for each `place`.
     """
     ids, held = [item.id for item in items], st.session_state
-    if (in_address := st.query_params.get("photo")) and in_address != held.get("photo_in_address"):
-        select(in_address)  # by a refresh, a link or Back
+    # A quick second click still carries the address from before the first.
+    in_address, is_just_chosen = st.query_params.get("photo"), held.pop("is_photo_just_chosen", False)
+    if in_address and in_address != held.get("photo_in_address") and not is_just_chosen:
+        held["chosen_photo"] = in_address  # by a refresh, a link or Back
     wanted = next((one for one in (held.get("chosen_photo"), held.get(f"photo_on_{place}")) if one in ids), None)
     index = first() if wanted is None else ids.index(wanted)
     held[f"photo_on_{place}"] = held["photo_in_address"] = ids[index]

@@ -165,9 +165,8 @@ def _find(found: "Points", names: list[str], first: int) -> int:
 def _role(point: "Point", names: list[str]) -> str:
     verdict = {"Example": f"Example of {point.label}", "Mistake": f"Mistake: {point.label}, taken for {point.given}"}
     vector = "" if point.vector is None else f"{names[point.vector]} · "
-    return vector + verdict.get(
-        point.role, point.given if point.given in (NONE_OF_THESE, UNSORTED) else f"Sorted as {point.given}"
-    )
+    given = point.given if point.given in (NONE_OF_THESE, UNSORTED) else f"Sorted as {point.given}"
+    return vector + verdict.get(point.role, given)
 
 
 def _one(found: "Points", index: int, names: list[str], task: Task | None) -> None:

@@ -47,6 +47,7 @@ def _runs(active: set[str]) -> None:
         )
         return
     chosen = wanted if (wanted := st.session_state.get("shown_run")) in jobs else next(iter(jobs))
+    select(chosen)  # so that a run from another tab doesn't take its place
     with st.container(border=True, key="run_box"):
         with st.container(horizontal=True, vertical_alignment="center"):
             # Mirrored, since a second click on Start still carries the run that this box showed before.
