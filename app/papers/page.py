@@ -25,9 +25,10 @@ def first_photo() -> int:
 head = page_head("Papers", "The two methods step by step on your photos, and their tables rebuilt.")
 photo_choice.upload(head, "paper_photo")
 
-task, sample = state.task(), sample_task()
+task = state.task()
+teacher = task if len(task.filled_classes()) > 1 else sample_task()  # whose classes the steps use
 own_items, two_objects = photo_choice.task_photos(task), two_things()
-items = list({item.id: item for item in (*(own_items or photo_choice.task_photos(sample)), two_objects)}.values())
+items = list({item.id: item for item in (*(own_items or photo_choice.task_photos(teacher)), two_objects)}.values())
 ids = [item.id for item in items]
 with st.container(horizontal=True, vertical_alignment="center"):
     paper = st.segmented_control(
@@ -37,8 +38,7 @@ with st.container(horizontal=True, vertical_alignment="center"):
     if paper == SIMPLEX and item.id != two_objects.id:
         st.button("Try a photo of two things", type="tertiary", on_click=photo_choice.select, args=(two_objects.id,))
 
-teacher = task if len(task.filled_classes()) > 1 else sample
-if teacher is sample:
+if teacher is not task:
     st.caption("The classes here are the sample's, since your task has examples of fewer than two.")
 elif len(task.filled_classes()) > _MOST_CLASSES:
     st.caption(f"The steps use your first {_MOST_CLASSES} classes.")

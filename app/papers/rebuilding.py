@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from fewshot.encoders.encoder import Encoder
 
 _EPISODES = 2000
+_WAITING = "Waiting for another table, of either paper, to be rebuilt"
 _KEPT: "LRUCache[str, Rebuild]" = LRUCache(64)  # by an id that can't be guessed
 _LOCK = threading.Lock()
 _TURN = threading.Lock()  # one at a time, since each uses every core
@@ -38,10 +39,7 @@ class Rebuild:
     rows: list[Rebuilt] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     error: str | None = None
-    doing: tuple[str, float] | None = (
-        "Waiting for another table, of either paper, to be rebuilt",
-        0,
-    )  # and how far that is; None once it has ended
+    doing: tuple[str, float] | None = (_WAITING, 0)  # and how far that is; None once it has ended
     must_stop: bool = False
 
     def run(self, table: Table, encoder: "Encoder", data: Labelled) -> None:
@@ -49,8 +47,10 @@ class Rebuild:
             with _TURN:
                 with self._stage("Checking the images") as progress:
                     data = usable(data, progress)
-                self.problems, plan = data.problems, Plan.for_data(data, self.shot, _EPISODES)
-                self.problems = (data := plan.fit(data, skip_small=True)).problems
+                self.problems = data.problems  # now, in case too few images are left
+                plan = Plan.for_data(data, self.shot, _EPISODES)
+                data = plan.fit(data, skip_small=True)
+                self.problems = data.problems
                 for row in rebuild(table, encoder, data, plan, self._stage):
                     self.rows.append(row)
         except _Stopped:

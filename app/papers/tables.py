@@ -86,9 +86,11 @@ def _show_table(table: Table, wish: _Wish, was_active: bool) -> None:
 
 
 def _remarks(job: Rebuild, rows: list[Rebuilt], is_outdated: bool) -> None:
+    from fewshot.evaluation.run import warnings_of
+
     if job.error:
         show_error(job.error)
-    for warning in dict.fromkeys(row.result.warning() for row in rows if row.result and row.result.seen):
+    for warning in warnings_of(row.result for row in rows if row.result):
         st.warning(plain(warning), icon=":material/warning:")
     if is_outdated:
         st.caption(":orange[The data or the settings have changed since. Press **Rebuild** to bring this up to date.]")

@@ -25,21 +25,12 @@ def summary_record(result: Result, first: Result | None = None) -> dict[str, Any
 
 
 def class_table(episodes: Episodes, results: list[Result]) -> Table:
-    return as_table(
-        [
-            {
-                "encoder": result.encoder,
-                "metric": result.metric + result.on_mappers + str(result.extras),
-                "class": label,
-            }
-            | _figures(accuracy)
-            | {"episodes": count}
-            | _ends(accuracy)
-            | made_with(result)
-            for result in results
-            for label, (accuracy, count) in findings.class_accuracies(episodes, result).items()
-        ]
-    )
+    records = []
+    for result in results:
+        which = {"encoder": result.encoder, "metric": result.metric + result.on_mappers + str(result.extras)}
+        for label, figures in _per_class(episodes, result).items():
+            records.append(which | {"class": label} | figures | made_with(result))
+    return as_table(records)
 
 
 def as_table(records: list[dict[str, Any]]) -> Table:
@@ -81,6 +72,11 @@ def _ends(estimate: Estimate) -> dict[str, float]:
     return {"accuracy_low": round(low, 6), "accuracy_high": round(high, 6)}
 
 
+def _per_class(episodes: Episodes, result: Result) -> dict[str, dict[str, Any]]:
+    accuracies = findings.class_accuracies(episodes, result)
+    return {label: _figures(one) | {"episodes": count} | _ends(one) for label, (one, count) in accuracies.items()}
+
+
 def _summary(result: Result, first: Result) -> dict[str, Any]:
     return {
         "encoder": result.encoder,
@@ -102,12 +98,10 @@ def _details(episodes: Episodes, result: Result) -> dict[str, Any]:
         photo, label = episodes.data.photos[finding.image], episodes.data.labels[finding.image]
         return finding._asdict() | {"image": photo.name, "class": label, "episode": finding.episode + 1}
 
-    per_class, study = findings.class_accuracies(episodes, result), result.study
+    study = result.study
     few = len(episodes.classes) <= findings.MAX_CONFUSION
     return {
-        "per_class": {
-            label: _figures(one) | {"episodes": count} | _ends(one) for label, (one, count) in per_class.items()
-        },
+        "per_class": _per_class(episodes, result),
         "confusion": findings.confusion(episodes, result, episodes.classes).tolist() if few else None,
         "mistakes": list(map(named, findings.mistakes(episodes, result))),
         "harmful_examples": list(map(named, findings.harmful_examples(episodes, result))),

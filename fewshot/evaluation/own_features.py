@@ -1,6 +1,7 @@
 """A researcher's own features: from a torch module, or precomputed."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -107,23 +108,23 @@ def of_rows(rows: Any, labels: Iterable[Any], name: str) -> tuple[Labelled, OwnF
 def of_files(rows: Any, files: Iterable[Any], name: str) -> OwnFeatures:
     """A row for each of `files`. A photo gets the row whose path has the longest ending in common with its own."""
     paths = [_parts(file) for file in files]
-    sets, by_ending = _as_sets(rows, len(paths), name), dict[tuple[str, ...], list[int]]()
+    sets, by_path = _as_sets(rows, len(paths), name), {path: row for row, path in enumerate(paths)}
+    if len(by_path) < len(paths):
+        raise InputError(f"{name} names some files twice. Give each with its folders, such as cat/1.jpg.")
+    by_ending = defaultdict(list)
     for row, path in enumerate(paths):
-        for start in range(len(path)):
-            by_ending.setdefault(path[start:], []).append(row)
-    whole = {path: row for row, path in enumerate(paths)}
+        for ending in _endings(path):
+            by_ending[ending].append(row)
 
     def row_of(photo: Photo) -> int:
         own = _parts(photo.name)
-        for ending in (own[start:] for start in range(len(own))):
-            if ending in whole:
-                return whole[ending]
-            if ending == own and len(by_ending.get(own, ())) == 1:
-                return by_ending[own][0]
+        if len(longer := by_ending.get(own, [])) == 1:  # one file's path ends in the photo's
+            return longer[0]
+        for ending in _endings(own):  # or the photo's path ends in a file's
+            if ending in by_path:
+                return by_path[ending]
         raise InputError(f"{name} has no features for {photo.name}, or has several.")
 
-    if len(whole) < len(paths):
-        raise InputError(f"{name} names some files twice. Give each with its folders, such as cat/1.jpg.")
     return _looked_up(sets, row_of)
 
 
@@ -160,6 +161,11 @@ def _as_sets(rows: Any, count: int, name: str) -> Tensor:
 def _as_for_imagenet(image: Any) -> Tensor:
     mean, std = (torch.tensor(preprocessing(SIZE)[key])[:, None, None] for key in ("mean", "std"))
     return (to_pixels(image, SIZE) / 255 - mean) / std
+
+
+def _endings(path: tuple[str, ...]) -> list[tuple[str, ...]]:
+    """The longest first."""
+    return [path[start:] for start in range(len(path))]
 
 
 def _parts(path: Any) -> tuple[str, ...]:

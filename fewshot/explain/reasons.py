@@ -28,9 +28,7 @@ class Reasons:
 
     why: Tensor  # what raises the class's whole score above the mean of all classes; never negative
     leads: dict[str, float]  # by part, for those that the task has; they add up to the log-odds against the rival
-    maps: dict[
-        str, Tensor
-    ]  # of each lead but the patch distance's; above zero for the class, with the lead as its mean
+    maps: dict[str, Tensor]  # for each lead but the patch distance, with that lead as its mean
     lead_map: Tensor  # their sum
 
 
@@ -77,7 +75,8 @@ def reasons(
     A technique that can't tell for from against gives way to the encoder's default.
     """
     check_gradients(model)
-    pair, (found, stretch) = [model.index_of(label), model.index_of(rival)], _leads(model, image, label, rival)
+    pair = [model.index_of(label), model.index_of(rival)]
+    found, stretch = _leads(model, image, label, rival)
     rows = [row for row, name in enumerate(_LEARNT) if name in found]
 
     def of(sets: Tensor) -> Tensor:

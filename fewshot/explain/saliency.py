@@ -135,13 +135,3 @@ def name_map(model: Model, image: Source, label: Any) -> Tensor:
 def _check_metric(metric: str) -> None:
     if metric not in SET_METRICS:
         raise InputError(f"Saliency explains the terms of {', '.join(SET_METRICS)}, not of {metric!r}.")
-
-
-def difference_map(model: Model, image: Source) -> Tensor | None:
-    """For a task with a good class: how unlike its examples each place is, [side, side]. 0 is as far as the worst
-    places of a good photo usually are, and 1 twice that. None for an encoder that has no patches.
-    """
-    if model.good_ is None:
-        raise InputError("A map of differences is for a task of one class, or one with a good class.")
-    fault_map = model.answer(image).fault_map
-    return None if fault_map is None else torch.from_numpy(fault_map)
