@@ -88,7 +88,7 @@ def _among_classes(canvas: "Canvas", controls: "DeltaGenerator", item: Item, ans
         maps.show_why(canvas, photo, found, label)
     with next(columns).container(gap="xxsmall"):
         reasons.show_lead(canvas, photo, found, label, rival)
-    if len(found.leads) > 1:
+    if len(found.leads) > 1 and model is own:  # a stand-in's parts wouldn't add up to the lead
         maps.show_parts(canvas, model, photo, answer, found)
     if label in model.names_used_ and st.toggle("Show where the name fits", **work.kept("name_map")):
         maps.show_name(canvas, model, photo, label)
