@@ -17,6 +17,7 @@ warnings.filterwarnings("ignore", module="PIL")  # users can do nothing about a 
 page = st.navigation(
     [
         st.Page("classify/page.py", title="Classify", icon=":material/category:", default=True),
+        st.Page("find/page.py", title="Find", icon=":material/center_focus_strong:", url_path="find"),
         st.Page("objects/page.py", title="Objects", icon=":material/select_all:", url_path="objects"),
         st.Page("saliency/page.py", title="Saliency", icon=":material/blur_on:", url_path="saliency"),
         st.Page("map/page.py", title="Map", icon=":material/scatter_plot:", url_path="map"),

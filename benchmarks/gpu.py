@@ -27,8 +27,9 @@ from fewshot.encoders.loading import load_encoder
 from fewshot.encoders.registry import ENCODERS
 from fewshot.explain.saliency import mapper_saliency
 from fewshot.matching.names import METRICS
+from fewshot.outlines.boxes import overlaps
+from fewshot.outlines.candidates import Vertices
 from fewshot.pile.pile import Pile
-from fewshot.simplex.candidates import Candidates, overlaps
 from fewshot.tasks.samples import sample_task
 from fewshot.training.record import RunFolder, Stopped, duration
 from fewshot.training.run import train
@@ -50,7 +51,7 @@ def check(options: argparse.Namespace) -> None:
             [Model(one, metric, True).fit(examples, labels).predict(queries) for metric in METRICS] for one in both
         ]
         maps = torch.stack([mapper_saliency(one, queries[0], examples[0]).flatten() for one in both])
-        boxes = [torch.tensor(Candidates(one, queries[0]).best()) for one in both]
+        boxes = [torch.tensor(Vertices(one, queries[0]).best()) for one in both]
         onnxruntime.InferenceSession(to_onnx(Model(both[0]).fit(examples, labels)))
         Pile(queries, both[0]).suggest()
         cosine, same = F.cosine_similarity(ours, exact, dim=-1).min(), np.mean(np.equal(answers[0], answers[1]))

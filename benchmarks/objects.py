@@ -1,7 +1,5 @@
-"""Finding objects in real scenes, and the errors on photos of two things."""
+"""The errors on photos of two things."""
 
-import json
-from collections import defaultdict
 from pathlib import Path
 
 import torch
@@ -17,7 +15,6 @@ from fewshot.evaluation.drawing import draw_episodes
 from fewshot.evaluation.scoring import episode_accuracies
 from fewshot.methods import make_method
 from fewshot.photos.sources import Photo
-from fewshot.simplex.candidates import Candidates
 from fewshot.simplex.objects import FoundObject, find_objects
 
 
@@ -54,25 +51,6 @@ def pairs(encoder: Encoder, data: Path, part: str, episodes: int) -> None:
     report("5-shot: simplex", episode_accuracies(method, method.describe(photos), drawn, 5))
 
 
-def scenes(encoder: Encoder, data: Path) -> None:
-    labelled, names = (json.loads((data / "scenes" / f"{name}.json").read_text()) for name in ("boxes", "names"))
-    found: dict[str, list[Tensor]] = defaultdict(list)
-    for file, boxes in labelled.items():
-        truth, offered = torch.tensor(boxes), Candidates(encoder, path := data / "scenes" / file)
-        for way, given in (
-            ("the simplex's boxes", [one.box for one in find_objects(encoder, path)]),
-            ("six candidates", offered.best()),
-        ):
-            found[way].append(box_iou(truth, torch.tensor(given)).amax(1))
-        pointed = [offered.at((x0 + x1) / 2, (y0 + y1) / 2) for x0, y0, x1, y1 in boxes]
-        found["a click on its middle"].append(box_iou(truth, torch.tensor(pointed)).diagonal())
-        if encoder.network.reads_text:
-            found["its name"].append(box_iou(truth, torch.tensor(list(map(offered.named, names[file])))).diagonal())
-    header("`scenes`: mean IoU per labelled object", "The half not tuned on", "All photos")
-    for way, best in found.items():
-        row(way, f"{torch.cat(best[1::2]).mean():.3f}", f"{torch.cat(best).mean():.3f}")
-
-
 def named_pairs(data: DataSet) -> None:
     errors = []
     for examples, queries in data.draws(1, 4):
@@ -91,7 +69,6 @@ def main() -> None:
     parser.add_argument("--crops", action="store_true", help="also the crop metrics on pairs, which takes far longer")
     options = parser.parse_args()
     encoder = load_encoder(options.encoder)
-    scenes(encoder, options.data)
     named_pairs(DataSet(options.data, "pairs", options.part, encoder))
     if options.crops:
         pairs(encoder, options.data, options.part, options.episodes)

@@ -14,19 +14,23 @@ if TYPE_CHECKING:
     from fewshot.errors import InputError as InputError
     from fewshot.evaluation.comparing import evaluate as evaluate
     from fewshot.explain.saliency import mapper_saliency as mapper_saliency
+    from fewshot.finder.finder import Finder as Finder
+    from fewshot.outlines.candidates import boxes_at as boxes_at
     from fewshot.photos.decoding import load_image as load_image
     from fewshot.photos.sources import crop as crop
     from fewshot.pile.pile import Pile as Pile
     from fewshot.simplex.objects import find_objects as find_objects
 
-__version__ = "0.7.0"
+__version__ = "0.8.0"
 
 _MODULES = {
     "Classifier": "classifier.estimator",
     "DownloadError": "errors",
     "FewshotError": "errors",
+    "Finder": "finder.finder",
     "InputError": "errors",
     "Pile": "pile.pile",
+    "boxes_at": "outlines.candidates",
     "crop": "photos.sources",
     "evaluate": "evaluation.comparing",
     "find_objects": "simplex.objects",

@@ -15,7 +15,7 @@ import fewshot
 from fewshot.classifier.estimator import Classifier
 from fewshot.errors import InputError
 from fewshot.matching.names import METRICS
-from fewshot.simplex.candidates import Candidates
+from fewshot.outlines.candidates import Vertices
 from helpers import EXAMPLES, QUERIES, labels_of
 
 
@@ -70,4 +70,4 @@ def test_a_timm_model_does_what_the_others_do_and_claims_no_confidence():
         assert all(one.known and not one.calibrated for one in answers)
     maps = fewshot.mapper_saliency(encoder, QUERIES[0], EXAMPLES[0])
     assert len(maps) == 10 and maps[1, :100, :100].sum() > maps[1, -100:, -100:].sum()
-    assert len(Candidates(encoder, QUERIES[0]).best()) > 2
+    assert len(Vertices(encoder, QUERIES[0]).best()) > 1

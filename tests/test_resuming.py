@@ -214,7 +214,7 @@ def test_a_run_passes_over_its_own_files(out):
 def test_a_second_run_cant_write_to_the_same_file():
     classify("card", *RESUME)
     with closing(Journal(Path("out.csv"))) as journal, pytest.raises(StorageError, match="another run"):
-        journal.begin(Model.load("colours"), resume=True)
+        journal.begin(Model.load("colours").fingerprint(), resume=True)
         classify("card", *RESUME)
 
 

@@ -5,11 +5,10 @@ from functools import partial
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from common import adding, class_box, fitted, links, pictures, scenes, state, text, uploads
+from common import adding, class_box, fitted, links, pictures, scenes, state, text, typed_names, uploads
 from common.mirror import mirror
 from common.text import count, plain
-from fewshot.data.name_lists import parse_names
-from fewshot.data.names import NONE_OF_THESE, clean_label, near_twins, some
+from fewshot.data.names import NONE_OF_THESE, clean_label
 from fewshot.tasks.annotations import Item
 from fewshot.tasks.task import Task
 
@@ -24,16 +23,7 @@ def show() -> tuple[Slots, DeltaGenerator]:
     """Returns a place under each class's name and one under the list, to fill once the rest of the page is drawn."""
     task = state.task()
     st.subheader("Classes")
-    about = "With commas between them, in any language. No photo is needed."
-    st.text_input(
-        "Type class names",
-        placeholder="hat, shirt, shoes",
-        key=state.scoped("typed_names"),
-        on_change=_add_names,
-        args=(state.scoped("typed_names"),),
-        help=about,
-        persist_state="session",
-    )
+    typed_names.show("Type class names", "hat, shirt, shoes")
     with st.container():
         adding.show_report()
     with st.container():
@@ -77,24 +67,6 @@ def annotate(slots: Slots) -> None:
                     f":orange[:small[{words}]]", key=f"flag_{found[0].id}", type="tertiary", size="small", help=about
                 ):
                     links.to_objects(found[0])
-
-
-def _add_names(key: str) -> None:
-    """A list that can't be read stays in the box, to be put right."""
-
-    def what(before: Task, after: Task) -> str:
-        added = after.classes[len(before.classes) :]
-        return f"Added {some(added, 3)}" if added else f"Described {some(names, 3)}"
-
-    with text.noting():
-        if names := parse_names(st.session_state[key]):
-            with state.editing(what) as task:
-                task.add_classes(names)
-                for name, description in names.items():
-                    if description != name:
-                        task.describe(name, description)
-            text.note(*near_twins(state.task().classes))
-        st.session_state[key] = ""
 
 
 def _target(task: Task, needs_one: bool) -> str | None:

@@ -1,12 +1,12 @@
 """What can be taken away from the Classify page. Each file is made only when its button is pressed."""
 
-from collections.abc import Callable
 from functools import partial
 
 import streamlit as st
 from pathvalidate import sanitize_filename
 
 from common import fitted, state, text
+from common.offers import offer
 from fewshot.classifier.report import COLUMNS, csv_row, outcome_record, sorted_zip
 from fewshot.errors import FewshotError
 from fewshot.storage.tables import csv_bytes
@@ -30,7 +30,7 @@ def _menu(task: Task) -> None:
     def as_csv() -> bytes:
         return csv_bytes(COLUMNS, (csv_row(outcome_record(one, examples)) for one in outcomes))
 
-    _offer("Answers as CSV", as_csv, f"{stem}.csv", "table", "A row for each photo, and who labelled it.", not outcomes)
+    offer("Answers as CSV", as_csv, f"{stem}.csv", "table", "A row for each photo, and who labelled it.", not outcomes)
     about = "A folder for each label, and a table of who labelled what."
     slot = st.container()
     located = st.checkbox(
@@ -39,9 +39,9 @@ def _menu(task: Task) -> None:
     )
     with slot:
         pack = partial(sorted_zip, outcomes, examples, located)
-        _offer("Photos sorted by label", pack, f"{stem}.zip", "folder_zip", about, not outcomes)
+        offer("Photos sorted by label", pack, f"{stem}.zip", "folder_zip", about, not outcomes)
         about = "All its photos and settings, to open on another machine or give to `fewshot classify`."
-        _offer(
+        offer(
             "The task as one file",
             partial(task_file.pack_task, task, located),
             stem + task_file.SUFFIX,
@@ -61,12 +61,6 @@ def _menu(task: Task) -> None:
             on_click=st.session_state.update,
             args=(chosen,),
         )
-
-
-def _offer(label: str, make: Callable[[], bytes], name: str, icon: str, help: str, disabled: bool = False) -> None:
-    st.download_button(
-        label, make, name, icon=f":material/{icon}:", help=help, disabled=disabled, on_click="ignore", width="stretch"
-    )
 
 
 @st.dialog("Serve this task", width="medium")

@@ -75,7 +75,7 @@ def show(item: Item, answer: Answer) -> None:
             reasons.show_refusal(canvas, model, item.photo, answer)
     with next(columns).container(gap="xxsmall"):
         found = reasons.of_pair(mapped, item.photo, answer.label, rival)
-        reasons.show_lead(canvas, item.photo, found, answer.label, rival)
+        reasons.show_lead(canvas, item.photo, found, answer.label, rival, model)
     if task.examples_of(answer.label):
         _matches(item, answer, mapped)
     else:

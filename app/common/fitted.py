@@ -42,10 +42,24 @@ def classifier(metric: str | None = None) -> "Model":
         with work.progress_bar("Learning") as progress:
             return Model.from_task(task, encoder, progress, with_pile=with_pile, metric=metric)
 
-    return work.remember(f"classifier_{metric}", (encoder, _lesson(), with_pile and _query_keys()), fit)
+    return work.remember(f"classifier_{metric}", (encoder, lesson(), with_pile and _query_keys()), fit)
 
 
-def _lesson() -> object:
+def box_classifier() -> "Model":
+    """The one that names the boxes on the Find page."""
+    task, encoder = state.task(), encoders.current()
+
+    def fit() -> "Model":
+        from fewshot.finder import finder
+
+        with work.progress_bar("Learning") as progress:
+            return finder.box_classifier(task, encoder, progress)
+
+    return work.remember("box_classifier", (encoder, lesson()), fit)
+
+
+def lesson() -> object:
+    """Equal for states of the task that teach a classifier the same."""
     task = state.task()
     examples = [
         (item.photo.key, item.photo.box, item.photo.name, item.label, item.teaches, task.in_pile(item))
@@ -62,7 +76,7 @@ def answers(model: "Model", quietly: bool = False) -> list[Answer | InputError]:
         with work.progress_bar("Classifying") as progress:
             return list(model.answers(photos, work.give_way if quietly else progress))
 
-    found = work.remember("answers", (model.encoder_, model.metric, _lesson(), keys := _query_keys()), classify, 2)
+    found = work.remember("answers", (model.encoder_, model.metric, lesson(), keys := _query_keys()), classify, 2)
     st.session_state["last_answers"] = model, dict(zip(keys, found, strict=True))
     return found
 

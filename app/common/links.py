@@ -5,6 +5,7 @@ from typing import NoReturn
 import streamlit as st
 
 from common import photo_choice, state
+from fewshot.photos.sources import Box
 from fewshot.tasks.annotations import Item
 from fewshot.tasks.task import Task
 
@@ -25,6 +26,11 @@ def to_saliency_in_data(item: Item, data: Task) -> NoReturn:
     if data.in_pile(item):
         state.apply(f"Added {item.photo.short_name}", Task.add_queries, [item.photo], [item.label])
     to_saliency(item)
+
+
+def box_to_saliency(photo_id: str, box: Box) -> NoReturn:
+    photo_choice.select(photo_choice.box_id(photo_id, box))
+    st.switch_page("saliency/page.py")
 
 
 def to_objects(item: Item) -> NoReturn:

@@ -1,12 +1,15 @@
 """Which photo a page looks into. It is held in the address, so a refresh finds it again."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from common import adding, pictures, uploads
 from common.text import plain, shortened
+from fewshot.errors import InputError
+from fewshot.photos.sources import Box, crop
 from fewshot.tasks.annotations import Item
 from fewshot.tasks.task import Task
 
@@ -60,6 +63,24 @@ def first_untaught(task: Task) -> int:
 def task_photos(task: Task) -> list[Item]:
     """The queries, and then the examples that are not among them."""
     return [*task.queries, *task.given_examples()]
+
+
+def box_id(photo_id: str, box: Box) -> str:
+    """For `select`: a box in one of the task's photos, whoever found it."""
+    return "_".join(map(str, (photo_id, *box)))
+
+
+def task_boxes(task: Task) -> list[Item]:
+    """The boxed things that are examples, and any box that has been chosen by its `box_id`."""
+    items = [item for item in task.examples if item.said and item.said.is_thing]
+    for id in dict.fromkeys([st.session_state.get("chosen_photo", ""), st.query_params.get("photo", "")]):
+        photo_id, *edges = id.split("_")
+        with suppress(KeyError, ValueError, InputError):  # it is no box, or its photo is gone
+            part = crop(task.photos[photo_id].whole, map(float, edges))
+            said = next((one for one in task.things.get(photo_id, ()) if one.box == part.box), None)
+            is_example = any(item.photo.key == part.key for item in items)
+            items.append(Item(id, photo_id, part, said and said.label, said if is_example else None))
+    return items
 
 
 @st.dialog("Choose a photo", width="large")

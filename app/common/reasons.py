@@ -90,12 +90,12 @@ def of_pair(model: Model, photo: Photo, label: str, rival: str, technique: str |
     return work.remember("reasons", (model, photo.key, label, rival, technique), make)
 
 
-def show_lead(canvas: Canvas, photo: Photo, found: Reasons, label: str, rival: str) -> None:
-    """The numbers are always those of the task's own classifier."""
+def show_lead(canvas: Canvas, photo: Photo, found: Reasons, label: str, rival: str, own: Model) -> None:
+    """The numbers are always those of the task's `own` classifier."""
     st.markdown(f"**Why {plain(label)} and not {plain(rival)}**", wrap=False)
     canvas.map(photo, found.lead_map, f"{label} and not {rival}", signed=True)
     canvas.legend(True, f"For {rival}", f"For {label}")
-    parts = {source: round(value, 1) for source, value in leads(fitted.classifier(), photo, label, rival).items()}
+    parts = {source: round(value, 1) for source, value in leads(own, photo, label, rival).items()}
     total, sources = sum(parts.values()), ", ".join(f"{value:+z.1f} from {source}" for source, value in parts.items())
     st.caption(f"{plain(label)} {'leads' if total >= 0 else 'trails'} by {abs(total):.1f} in log-odds: {sources}.")
 

@@ -1,17 +1,18 @@
 """Saying which part of a photo counts. Imported only once the model has loaded."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import streamlit as st
 
-from common import components, encoders, fitted, pictures, state, text, work
+from common import components, encoders, fitted, outlines, pictures, state, text
 from common.mirror import mirror
 from common.text import count, plain, shortened
 from fewshot.classifier.answers import Answer
+from fewshot.outlines.candidates import MOST, Candidates, Vertices
 from fewshot.photos.sources import WHOLE, Box, crop
-from fewshot.simplex.candidates import Candidates
 from fewshot.simplex.drawing import COLOURS
 from fewshot.simplex.objects import FoundObject
 from fewshot.tasks.annotations import Item
@@ -29,10 +30,14 @@ def answers_now() -> dict[str, str]:
 class Chooser:
     def __init__(self, item: Item) -> None:
         self.item, self.whole = item, crop(item.photo, None)
-        encoder = encoders.current()
-        self.found = work.remember("candidates", (encoder, self.whole.key), lambda: Candidates(encoder, self.whole))
+        self.encoder = encoders.current()
         self.before, self.by_name = answers_now(), self._picked_by_name()
         self.part = None if item.photo.box == WHOLE else item.photo.box or self.by_name
+
+    @cached_property
+    def found(self) -> Candidates | Vertices:
+        """An encoder that needs no download keeps to its own vertices."""
+        return outlines.candidates(self.whole, may_download=self.encoder.network.reads_regions)
 
     def show_photo(self, objects: Sequence[FoundObject]) -> None:
         picture = pictures.large(self.whole)
@@ -49,8 +54,10 @@ class Chooser:
     def show_choices(self) -> None:
         st.subheader("Which part counts?")
         st.caption("Click a thing in the photo, drag a box around it, or take one of these.")
+        id, at_click = st.session_state.get("boxes_at_click", (None, []))
+        at_click = at_click if id == self.item.id else []
         with st.grid(6, min_column_width=64, gap="xsmall"):
-            for number, box in enumerate(self.found.best()):
+            for number, box in enumerate(list(dict.fromkeys([*at_click, *self.found.best()]))[:MOST]):
                 with st.container(gap="xxsmall", key=f"candidate_{number}"):
                     pictures.show(part := crop(self.whole, box))
                     is_chosen = part.box == self.item.photo.box
@@ -63,10 +70,12 @@ class Chooser:
                         on_click=self.choose,
                         args=(box,),
                     )
-        if self.found.encoder.network.reads_text:
+        if self.encoder.network.reads_text and isinstance(self.found, Candidates):
             typed = st.session_state.setdefault("typed_things", {}).get(self.item.id, "")
             kept = mirror(f"thing_{self.item.id}", typed, self._name)
             st.text_input("Or type what it is", placeholder="cup", max_chars=100, **kept)
+            if st.session_state.get("not_found") == (self.item.id, typed):
+                st.warning(f"“{plain(typed.strip())}” was not found in this photo.", icon=":material/search_off:")
         if self.part:
             with st.container(horizontal=True, vertical_alignment="center"):
                 picked = f"The name “{plain(self.item.label)}” picked the bright part, and only that counts."
@@ -84,14 +93,22 @@ class Chooser:
             st.session_state["answers_before"] = state.version(), self.before
 
     def _act(self, action: dict[str, Any]) -> None:
-        if action["id"] == self.item.id:
-            self.choose(tuple(action["box"]) if "box" in action else self.found.at(*action["point"]))
+        if action["id"] != self.item.id:
+            return
+        if "box" in action:
+            self.choose(tuple(action["box"]))
+        elif boxes := self.found.at(*action["point"]):
+            st.session_state["boxes_at_click"] = self.item.id, boxes
+            self.choose(boxes[0])
 
     def _name(self, typed: str) -> None:
         st.session_state["typed_things"][self.item.id] = typed
-        if name := typed.strip():
+        if (name := typed.strip()) and isinstance(self.found, Candidates):
             with text.noting():
-                self.choose(self.found.named(name))
+                if box := self.found.named(self.encoder, name):
+                    self.choose(box)
+                else:
+                    st.session_state["not_found"] = self.item.id, typed
 
     def _picked_by_name(self) -> Box | None:
         if not self.item.is_example or not fitted.can_classify():

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import streamlit as st
 
-from common import encoders, fitted, photo_choice, scenes, simplex_controls, state, work
+from common import encoders, fitted, outlines, photo_choice, scenes, simplex_controls, state, work
 from common.text import count, page_head, plain, shortened
 from fewshot.photos.sources import crop
 
@@ -61,8 +61,6 @@ with left, st.spinner("Looking at the photo…"):
     chooser = Chooser(item)
 with left:
     chooser.show_photo(scene.objects)
-with right:
-    chooser.show_choices()
 heading.subheader(f"The simplex method: {count(len(scene.objects), 'object')}")
 with st.container(horizontal=True):
     for number, one in enumerate(scene.objects):
@@ -85,3 +83,6 @@ with grid.container():
         model = fitted.classifier()
         view = work.remember("plane", (model, photo.key, by_hand), lambda: class_plane(model, task, photo, scene))
         simplex_charts.plane(scene, view)
+with right:  # last, since outlines take longest
+    chooser.show_choices()
+    outlines.prepare(chooser.found)

@@ -24,7 +24,8 @@ def show(head: "DeltaGenerator") -> None:
     from common import reasons
     from saliency import maps
 
-    if not (items := photo_choice.task_photos(task)):
+    boxes = photo_choice.task_boxes(task) if len(own.classes_) > 1 else []
+    if not (items := [*photo_choice.task_photos(task), *boxes]):
         st.info("The task has no photos yet.", icon=":material/info:")
         st.page_link("classify/page.py", label="Add some on the Classify page", icon=":material/arrow_forward:")
         return
@@ -33,6 +34,9 @@ def show(head: "DeltaGenerator") -> None:
     controls = st.container(horizontal=True, vertical_alignment="bottom")
     with controls:
         item = items[photo_choice.choose(items, "saliency", lambda: photo_choice.first_untaught(task))]
+    if is_box := item in boxes:
+        own = fitted.box_classifier()
+        st.caption("This is a box from the Find page, as the classifier reads it.")
     answer, canvas = own.answer(item.photo), reasons.Canvas()
     if len(own.classes_) == 1:
         _verdict(item, answer)
@@ -43,7 +47,7 @@ def show(head: "DeltaGenerator") -> None:
             reasons.show_differences(canvas, own, item.photo, answer)
         title = f"{item.photo.short_name} against {own.good_}: {own.method_.encoder.name}"
     else:
-        title = _among_classes(canvas, controls, item, answer)
+        title = _among_classes(canvas, controls, item, answer, own, own if is_box else reasons.mapped_classifier())
     head.download_button(
         "Download the sheet",
         lambda: maps.as_sheet(canvas, title),
@@ -54,12 +58,14 @@ def show(head: "DeltaGenerator") -> None:
     )
 
 
-def _among_classes(canvas: "Canvas", controls: "DeltaGenerator", item: Item, answer: Answer) -> str:
-    """Draws the maps of a task with several classes, and gives their title."""
+def _among_classes(
+    canvas: "Canvas", controls: "DeltaGenerator", item: Item, answer: Answer, own: "Model", model: "Model"
+) -> str:
+    """Draws the maps of a task with several classes, and gives their title. `model` stands in where `own` has none."""
     from common import reasons
     from saliency import maps
 
-    own, model, photo = fitted.classifier(), reasons.mapped_classifier(), item.photo
+    photo = item.photo
     ranked, default = own.ranked(photo), model.method_.encoder.network.technique
     with controls:
         scope = hash((photo.key, *ranked))
@@ -87,7 +93,7 @@ def _among_classes(canvas: "Canvas", controls: "DeltaGenerator", item: Item, ans
     with next(columns).container(gap="xxsmall"):
         maps.show_why(canvas, photo, found, label)
     with next(columns).container(gap="xxsmall"):
-        reasons.show_lead(canvas, photo, found, label, rival)
+        reasons.show_lead(canvas, photo, found, label, rival, own)
     if len(found.leads) > 1 and model is own:  # a stand-in's parts wouldn't add up to the lead
         maps.show_parts(canvas, model, photo, answer, found)
     if label in model.names_used_ and st.toggle("Show where the name fits", **work.kept("name_map")):

@@ -1,4 +1,4 @@
-"""The same classifier on Ray Data, loaded once in each worker. The workers must see the photos at the same paths."""
+"""A classifier or finder on Ray Data, loaded once in each worker. Workers must see the photos at the same paths."""
 
 import logging
 import os
@@ -12,9 +12,9 @@ from unittest import mock
 
 import torch
 
-from fewshot.classifier.answers import Answer
 from fewshot.classifier.model import Model
-from fewshot.errors import FewshotError, InputError
+from fewshot.errors import FewshotError
+from fewshot.finder.finder import Finder
 from fewshot.photos.sources import Photo
 from fewshot.runtime.workers import batched
 
@@ -27,17 +27,17 @@ LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # on any system, this kee
 
 
 class _Worker:
-    def __init__(self, classifier: bytes, folder: str, cores: int) -> None:
+    def __init__(self, kind: type[Model | Finder], saved: bytes, method: str, folder: str, cores: int) -> None:
         torch.set_num_threads(cores)
         with suppress(OSError):  # relative paths are then named as missing, one by one
             os.chdir(folder)
         with tempfile.TemporaryDirectory() as scratch:
-            (path := Path(scratch) / "classifier").write_bytes(classifier)
-            self.model = Model.load(path)
+            (path := Path(scratch) / "model").write_bytes(saved)
+            self.answers = getattr(kind.load(path), method)
 
     def __call__(self, row: Mapping[str, bytes]) -> dict[str, bytes]:
         photos = pickle.loads(row["photos"])
-        answers = list(self.model.answers(photos))
+        answers = list(self.answers(photos))
         return {"photos": pickle.dumps(photos), "answers": pickle.dumps(answers)}  # the photos now have their digests
 
 
@@ -48,8 +48,13 @@ def without_dashboard() -> AbstractContextManager[object]:
     return mock.patch("ray._private.node.Node.start_api_server", autospec=True)
 
 
-def on_ray(model: Model, photos: Iterable[P], address: str) -> Iterator[tuple[P, Answer | InputError]]:
-    """Each photo with its answer, in order. `address` is a cluster's, or "local" for one that lasts this long."""
+def on_ray(
+    model: Model | Finder, photos: Iterable[P], address: str, method: str = "answers"
+) -> Iterator[tuple[P, Any]]:
+    """Each photo with what the model's `method` yields for it, in order.
+
+    `address` is a cluster's, or "local" for one that lasts this long.
+    """
     os.environ.update(PRIVATE | (LOOPBACK if address == "local" else {}))
     try:
         import ray.data
@@ -59,8 +64,8 @@ def on_ray(model: Model, photos: Iterable[P], address: str) -> Iterator[tuple[P,
     if not (blocks := [{"photos": pickle.dumps(block)} for block in batched(photos, _BLOCK)]):
         return
     with tempfile.TemporaryDirectory() as scratch:
-        model.save(path := Path(scratch) / "classifier")
-        classifier = path.read_bytes()
+        model.save(path := Path(scratch) / "model")
+        saved = path.read_bytes()
     local: dict[str, Any] = {"include_dashboard": False, "_node_ip_address": "127.0.0.1"} if address == "local" else {}
     try:
         with without_dashboard():
@@ -74,7 +79,13 @@ def on_ray(model: Model, photos: Iterable[P], address: str) -> Iterator[tuple[P,
         workers, needs = plan_workers([node["Resources"] for node in ray.nodes() if node["Alive"]])
         dataset = ray.data.from_items(blocks, override_num_blocks=len(blocks)).map(
             _Worker,
-            fn_constructor_args=(classifier, str(Path.cwd()), needs["num_cpus"]),
+            fn_constructor_args=(
+                Finder if isinstance(model, Finder) else Model,
+                saved,
+                method,
+                str(Path.cwd()),
+                needs["num_cpus"],
+            ),
             compute=ray.data.ActorPoolStrategy(size=min(workers, len(blocks))),
             **needs,
         )

@@ -1,4 +1,4 @@
-"""A run's journal: the classifier's fingerprint, and each photo that it has answered, with its row.
+"""A run's journal: the fingerprint of its classifier or finder, and each photo that it has answered, with its row.
 
 A photo is one that the journal has if its content is the same, and either its location or its name as typed. So it is
 recognised under another spelling of its path, and in a folder that was moved, while another photo at the same path is
@@ -6,7 +6,7 @@ new. A photo whose stamp is unchanged isn't read.
 """
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +14,6 @@ from fewshot.batch import old_journals
 from fewshot.batch.database import Database
 from fewshot.batch.listing import ListedPhoto, location_of
 from fewshot.batch.places import journal_path
-from fewshot.classifier.model import Model
 from fewshot.errors import InputError
 from fewshot.storage.records import parse_record, reading
 from fewshot.storage.tables import cell
@@ -65,9 +64,12 @@ class Journal:
     def close(self) -> None:
         self._database.close()
 
-    def begin(self, model: Model, resume: bool) -> None:
-        """Go on from the rows so far, which must be this classifier's, or else start with none."""
-        database, fingerprint = self._database, model.fingerprint()
+    def begin(self, fingerprint: str, resume: bool, former: Mapping[int, Iterable[str]] | None = None) -> None:
+        """Go on from the rows so far, which must be this model's, or else start with none.
+
+        `former` has the fingerprints that earlier versions of the journal gave the same model.
+        """
+        database = self._database
         database.run("PRAGMA locking_mode = EXCLUSIVE")
         with database.transaction():
             about = database.read_about()
@@ -77,7 +79,7 @@ class Journal:
             for statement in _SCHEMA:
                 database.run(statement)
             if resume and about:
-                self._take_over(about, model, fingerprint)
+                self._take_over(about, {**(former or {}), VERSION: [fingerprint]})
             database.write_about(KIND, VERSION, {"classifier": fingerprint})
         # With these a commit outlives a kill without waiting for the disk, so each row can have its own.
         database.run("PRAGMA journal_mode = WAL")
@@ -115,6 +117,11 @@ class Journal:
     def records(self) -> Iterator[Record]:
         return (json.loads(text) for (text,) in self._database.stream("SELECT record FROM photos ORDER BY id"))
 
+    def written(self) -> Iterator[Record]:
+        """The rows up to the last `mark_written`."""
+        query = "SELECT record FROM photos WHERE is_written ORDER BY id"
+        return (json.loads(text) for (text,) in self._database.stream(query))
+
     def compare_with(self, files: Iterable[str]) -> None:
         """Take note of the output's column `file`, for `lacking`. Raises InputError if it is not this run's."""
         database = self._database
@@ -138,17 +145,12 @@ class Journal:
         """Every row so far has reached the output."""
         self._database.run("UPDATE photos SET is_written = 1 WHERE NOT is_written")
 
-    def _take_over(self, text: str, model: Model, fingerprint: str) -> None:
+    def _take_over(self, text: str, accepted: Mapping[int, Iterable[str]]) -> None:
         name = str(self._database.path)
         with reading("journal", name):
             about = parse_record(KIND, VERSION, text, name, _MIGRATIONS)
             made_by, version = about["classifier"], about.get("written_as", VERSION)
-        accepted = {
-            1: old_journals.fingerprints_1(model),
-            2: old_journals.fingerprints_2(model),
-            VERSION: [fingerprint],
-        }
-        if made_by not in accepted[version]:
+        if made_by not in accepted.get(version, ()):
             raise InputError(f"{self._out} came from another classifier, or from other settings. Choose another name.")
         if version == 1:
             for record in old_journals.take_records(self._database):

@@ -19,6 +19,11 @@ _COLUMNS = (
 )
 
 
+def fingerprints(model: Model) -> dict[int, Iterator[str]]:
+    """By a journal's version, each fingerprint that it may hold for this classifier."""
+    return {1: fingerprints_1(model), 2: fingerprints_2(model)}
+
+
 def fingerprints_1(model: Model) -> Iterator[str]:
     """Each fingerprint that version 1 may hold for this classifier.
 

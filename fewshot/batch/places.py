@@ -2,9 +2,19 @@
 
 from pathlib import Path
 
+from fewshot.errors import InputError
+
 
 def journal_path(out: Path) -> Path:
     return out.with_name(f"{out.name}.resume")
+
+
+def check_output(out: Path, resume: bool) -> None:
+    """Raises InputError for a file that exists, unless it is to be resumed and has its journal."""
+    if out.exists() and not resume:
+        raise InputError(f"{out} exists. Choose another name, or pass --resume to add what it lacks.")
+    if out.exists() and not journal_path(out).exists():
+        raise InputError(f"{out} can't be resumed without {journal_path(out).name}, which says what made it.")
 
 
 def own_files(out: Path) -> list[Path]:

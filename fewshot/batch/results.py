@@ -10,13 +10,13 @@ from contextlib import closing, contextmanager
 from itertools import chain
 from pathlib import Path
 
+from fewshot.batch import old_journals
 from fewshot.batch.csv_output import CsvOutput
 from fewshot.batch.journal import Journal, Record
 from fewshot.batch.listing import ListedPhoto
 from fewshot.batch.output import Output
-from fewshot.batch.places import journal_path
+from fewshot.batch.places import check_output
 from fewshot.classifier.model import Model
-from fewshot.errors import InputError
 from fewshot.storage.files import writing
 
 
@@ -41,13 +41,10 @@ class Results:
 @contextmanager
 def open_results(path: Path, model: Model, resume: bool) -> Iterator[Results]:
     """Raises InputError for a file that exists, unless `resume` is asked and it is this classifier's."""
-    if path.exists() and not resume:
-        raise InputError(f"{path} exists. Choose another name, or pass --resume to add what it lacks.")
-    if path.exists() and not journal_path(path).exists():
-        raise InputError(f"{path} can't be resumed without {journal_path(path).name}, which says what made it.")
+    check_output(path, resume)
     output = _output_for(path)
     with closing(Journal(path)) as journal:
-        journal.begin(model, resume)
+        journal.begin(model.fingerprint(), resume, old_journals.fingerprints(model))
         if output.is_begun():
             journal.compare_with(output.files(journal))
         yield Results(output, journal)

@@ -109,24 +109,33 @@ class Saved(NamedTuple):
 
 
 def write(path: str | Path, saved: Saved) -> None:
+    write_whole(Path(path), to_bytes(saved))
+
+
+def to_bytes(saved: Saved) -> bytes:
     learnt, checkpoint = saved.learnt, saved.checkpoint
     names = [Path(name).name for name in learnt.example_names]  # the folders are nobody else's business
     fields = {"card": checkpoint and asdict(checkpoint.card), "settings": saved.settings, "labels": learnt.labels}
     tensors = {_WEIGHTS + key: value for key, value in checkpoint.weights.items()} if checkpoint else {}
     tensors |= {name: value for name, value in learnt._asdict().items() if isinstance(value, Tensor)}
     fields |= {"names": names, "photo_keys": learnt.photo_keys, "pile_keys": learnt.pile_keys, "good": learnt.good}
-    write_whole(Path(path), pack("classifier", VERSION, fields, tensors))
+    return pack("classifier", VERSION, fields, tensors)
 
 
 def read(path: str | Path) -> Saved:
     with reading("classifier", str(path)):
         if not is_packed(path):
             raise ValueError("it is neither a safetensors file nor a task")
-        fields, tensors = unpack("classifier", VERSION, Path(path).read_bytes(), str(path), _MIGRATIONS)
+        return from_bytes(Path(path).read_bytes(), str(path))
+
+
+def from_bytes(data: bytes, name: str) -> Saved:
+    with reading("classifier", name):
+        fields, tensors = unpack("classifier", VERSION, data, name, _MIGRATIONS)
         examples, labels, names = tensors.pop("examples"), fields["labels"], fields["names"]
         check_count(len(examples), names)
-        optional: dict[str, Any] = {name: tensors.pop(name, None) for name in ("names", "by_group", "pile", "patches")}
-        optional |= {name: fields[name] for name in ("photo_keys", "pile_keys", "good")}
+        optional: dict[str, Any] = {key: tensors.pop(key, None) for key in ("names", "by_group", "pile", "patches")}
+        optional |= {key: fields[key] for key in ("photo_keys", "pile_keys", "good")}
         learnt = Learnt(examples, labels, names, tensors.pop("strangers", examples[:0]), **optional)
         weights = {key.removeprefix(_WEIGHTS): value for key, value in tensors.items()}
         return Saved(fields["card"] and Checkpoint(Card(**fields["card"]), weights), fields["settings"], learnt)

@@ -7,7 +7,7 @@ import warnings
 
 import typer
 
-from fewshot.cli import app, classify, evaluate, export, jobs, objects, serve, train
+from fewshot.cli import app, classify, evaluate, export, find, jobs, objects, serve, train
 from fewshot.cli.console import complain
 from fewshot.encoders.registry import OFFLINE_ENCODER
 from fewshot.errors import DownloadError, FewshotError
@@ -22,6 +22,7 @@ cli = typer.Typer(
 )
 cli.command("app", context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(app.app)
 cli.command()(classify.classify)
+cli.command()(find.find)
 cli.command()(serve.serve)
 cli.command()(export.export)
 cli.command()(objects.objects)
@@ -41,7 +42,8 @@ def main() -> None:
         finally:
             sys.stdout.flush()
     except FewshotError as error:
-        complain(f"{error} Pass: --encoder {OFFLINE_ENCODER}" if isinstance(error, DownloadError) else error)
+        has_stand_in = isinstance(error, DownloadError) and OFFLINE_ENCODER in str(error)
+        complain(f"{error} Pass: --encoder {OFFLINE_ENCODER}" if has_stand_in else error)
         sys.exit(2)
     except OSError as error:  # such as a full disk under stdout
         complain(f"{error.filename or 'The output can’t be written'}: {error.strerror or error}.")

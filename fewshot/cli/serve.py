@@ -3,11 +3,12 @@
 import os
 import socket
 from contextlib import suppress
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from fewshot.cli.console import Skipped, complain
+from fewshot.cli.find import ThresholdChoice, fitted_finder
 from fewshot.cli.support import (
     CatchChoice,
     ClassesChoice,
@@ -24,7 +25,13 @@ from fewshot.cli.support import (
     fitted,
 )
 from fewshot.errors import InputError
+from fewshot.finder import SUFFIX as FINDER_SUFFIX
 
+if TYPE_CHECKING:
+    from fewshot.classifier.model import Model
+    from fewshot.finder.finder import Finder
+
+_FIND = f"Find things as `fewshot find` does, with its kinds of SUPPORT. A {FINDER_SUFFIX} file implies this."
 _HOST = "The address to listen on. Beyond loopback it needs FEWSHOT_TOKEN, which clients send as a bearer token."
 
 
@@ -44,8 +51,10 @@ def serve(
     keep_good: KeepGoodChoice = None,
     classes: ClassesChoice = None,
     code_page: CodePageChoice = None,
+    find: Annotated[bool, typer.Option("--find", help=_FIND)] = False,
+    threshold: ThresholdChoice = None,
 ) -> None:
-    """Answer POST /classify over HTTP. Each photo is answered on its own. /docs describes the routes."""
+    """Answer POST /classify or /find over HTTP. Each photo is answered on its own. /docs describes the routes."""
     from fewshot.service.guard import LOOPBACK
 
     token, hosts = os.environ.get("FEWSHOT_TOKEN"), [*LOOPBACK, host, *(allowed_host or ())]
@@ -58,19 +67,17 @@ def serve(
             f"Can't listen on {host}, port {port}: {os.strerror(error.errno or 0)}. See --port."
         ) from error
     with listener:
-        options = {"encoder": encoder, "metric": metric, "keep": keep, "top_m": top_m, "use_names": names}
-        model = fitted(
-            support,
-            Skipped(),
-            classes,
-            code_page,
-            learning=learning,
-            good=good,
-            catch=catch,
-            keep_good=keep_good,
-            refine=False,
-            **options,
-        )
+        options: dict[str, Any] = {"metric": metric, "keep": keep, "top_m": top_m, "use_names": names}
+        options |= {"learning": learning, "good": good, "catch": catch, "keep_good": keep_good}
+        model: Model | Finder
+        if find or support.suffix == FINDER_SUFFIX:
+            if any(value is not None for value in (classes, *options.values())):
+                raise InputError("Of the options for the model, a finder takes only --encoder and --threshold.")
+            model = fitted_finder(support, Skipped(), encoder=encoder, threshold=threshold)
+        elif threshold is not None:
+            raise InputError("--threshold is for --find. A classifier's is set by --keep.")
+        else:
+            model = fitted(support, Skipped(), classes, code_page, encoder=encoder, refine=False, **options)
 
         import uvicorn
 

@@ -147,19 +147,25 @@ def _describe_the_rest(dataset: Dataset) -> None:
         )
 
 
-def _kind_of(support: Path) -> Literal["examples", "names", "saved"]:
-    """By its name and first bytes, so that nothing large is read to find out."""
+def is_saved(support: Path) -> bool:
+    """Whether it is a file of ours, by its first bytes, so that nothing large is read to find out."""
     from fewshot.tasks.file import is_task_file
 
     try:
         if stat.S_ISDIR(support.stat().st_mode):
-            return "examples"
+            return False
         with support.open("rb") as file:
             start = file.read(16)
     except OSError as error:
         raise InputError(path_fault(support, error)) from error
-    if is_task_file(support) or starts_packed(start):
+    return is_task_file(support) or starts_packed(start)
+
+
+def _kind_of(support: Path) -> Literal["examples", "names", "saved"]:
+    if is_saved(support):
         return "saved"
+    if support.is_dir():
+        return "examples"
     if support.suffix.lower() in (".zip", ".txt", *SUFFIXES):
         return "names" if support.suffix.lower() == ".txt" else "examples"
     is_archive = re.search(r"\.(tar|t?gz|bz2|xz|zst|7z|rar)$", support.name, re.IGNORECASE)

@@ -109,6 +109,10 @@ class Network(nn.Module, ABC):
         """
         raise NotImplementedError
 
+    def meanings_in(self, pixels: Tensor, boxes: Tensor) -> Tensor:
+        """With `reads_text`: what each of `boxes` shows, in the space of sentences: [images, boxes, width]."""
+        raise NotImplementedError
+
     def meaning(self, vectors: Tensor) -> Tensor:
         """With `reads_text`: mappers' vectors [..., dim], on the CPU, as unit vectors in the space of sentences."""
         raise NotImplementedError

@@ -78,6 +78,15 @@ def load_image(source: Source, *, at_least: int | None = None, to_shrink: bool =
     return image
 
 
+def upright_size(photo: Photo) -> tuple[int, int]:
+    """The width and height that `load_image` would give a whole photo that is known to open, without decoding it."""
+    content = photo.read()
+    with _room_for(MAX_PIXELS):
+        image = _open(content) if isinstance(content, bytes) else content
+    is_on_its_side = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+    return (image.height, image.width) if is_on_its_side else image.size
+
+
 def pixel_box(box: Box, size: tuple[int, int]) -> tuple[int, int, int, int]:
     """`box` in pixels, at least one wide and high."""
     width, height = size

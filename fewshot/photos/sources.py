@@ -20,6 +20,7 @@ MAX_BYTES = 256 * 2**20
 
 Box = tuple[float, float, float, float]  # x0, y0, x1, y1 as fractions of the upright image
 WHOLE: Box = (0.0, 0.0, 1.0, 1.0)
+BOX_DIGITS = 4  # after the point
 
 
 @dataclass(eq=False)
@@ -134,7 +135,7 @@ def crop(source: Source, box: Iterable[float] | None) -> Photo:
     photo = as_photo(source)
     if box is None:
         return replace(photo, box=None)
-    edges = tuple(round(float(edge), 4) for edge in box)
+    edges = tuple(round(float(edge), BOX_DIGITS) for edge in box)
     if len(edges) != 4 or not (0 <= edges[0] < edges[2] <= 1 and 0 <= edges[1] < edges[3] <= 1):
         raise InputError(f"A box is (x0, y0, x1, y1), as fractions with x0 < x1 and y0 < y1, not {edges}.")
     left, top, right, bottom = photo.box or WHOLE

@@ -2,30 +2,30 @@
 
 import queue
 import threading
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import replace
+from typing import Generic, TypeVar
 
-from fewshot.classifier.answers import Answer
-from fewshot.classifier.model import Model
-from fewshot.errors import InputError
 from fewshot.photos.sources import Photo
+
+T = TypeVar("T")
 
 _BATCH = 16
 _THREADS = 2  # one decodes its batch while the other's is encoded
 
 
-class Batcher:
-    """`model` must not refine, or one client's photos would change another's answers."""
+class Batcher(Generic[T]):
+    """`answers` must take each photo on its own, or one client's photos would change another's answers."""
 
-    def __init__(self, model: Model) -> None:
-        assert not model.refine
-        self._model, self._waiting = model, queue.SimpleQueue[tuple[Photo, Future[Answer | InputError]]]()
+    def __init__(self, answers: Callable[[list[Photo]], Iterable[T]]) -> None:
+        self._answers, self._waiting = answers, queue.SimpleQueue[tuple[Photo, Future[T]]]()
         for _ in range(_THREADS):
             threading.Thread(target=self._work, name="batcher", daemon=True).start()
 
-    def ask(self, photo: Photo) -> Future[Answer | InputError]:
-        self._waiting.put((replace(photo, is_passing=True), future := Future[Answer | InputError]()))
+    def ask(self, photo: Photo) -> Future[T]:
+        self._waiting.put((replace(photo, is_passing=True), future := Future[T]()))
         return future
 
     def _work(self) -> None:
@@ -37,9 +37,9 @@ class Batcher:
             self._answer([(photo, future) for photo, future in batch if future.set_running_or_notify_cancel()])
             del batch  # or the last photos would stay in memory while it waits
 
-    def _answer(self, batch: list[tuple[Photo, Future[Answer | InputError]]]) -> None:
+    def _answer(self, batch: list[tuple[Photo, Future[T]]]) -> None:
         try:
-            answers = list(self._model.answers([photo for photo, _ in batch]))
+            answers = list(self._answers([photo for photo, _ in batch]))
         except Exception as error:  # whatever it is, the clients must hear of it
             for _, future in batch:
                 future.set_exception(error)

@@ -3,10 +3,13 @@
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
-from fewshot.photos.sources import Box, Photo
+from fewshot.photos.sources import Box, Photo, content_digest
+
+_PLACE_LENGTH = 10  # of the digest in an annotation's id
 
 # An annotation teaches the model, only checks its answer, or has no label yet and marks the part that is meant.
-Use = Literal["teaches", "checks", "marks"]
+# One that completes says that every thing of its class in the photo has a box, and so whether the photo shows any.
+Use = Literal["teaches", "checks", "marks", "completes"]
 # It comes from a person who looked at the photo, from one who named the whole group that it was in, or from a file.
 Origin = Literal["person", "group", "file"]
 
@@ -36,10 +39,11 @@ class Annotation(NamedTuple):
     box: Box | None = None  # None leaves the part open, so that a name may pick it; WHOLE insists on all of the photo
     origin: Origin = "person"
     is_reviewed: bool = False  # the label looked wrong, and a person has looked at it again
+    is_thing: bool = False  # it boxes one of the things in a photo of the pile; with no label, it refuses that box
 
     @property
     def is_persons_label(self) -> bool:
-        return self.origin == "person" and self.use != "marks"
+        return self.origin == "person" and self.use in ("teaches", "checks")
 
 
 class Item(NamedTuple):
@@ -74,3 +78,14 @@ def group_annotation(photo_id: str, label: Any) -> Annotation:
 def file_annotation(photo_id: str, label: str) -> Annotation:
     """The class that a photo of the pile came with, as by its folder. It need not be one of the task's classes."""
     return Annotation(f"{photo_id}-file", photo_id, label, "checks", origin="file")
+
+
+def thing_annotation(photo_id: str, box: Box | None, label: Any) -> Annotation:
+    """A thing's box. Its id comes from its place, so the same box is never there twice."""
+    place = content_digest(repr(box).encode())[:_PLACE_LENGTH]
+    return Annotation(f"{photo_id}-box-{place}", photo_id, label, "teaches", box, is_thing=True)
+
+
+def completing_annotation(photo_id: str, label: str) -> Annotation:
+    """That every thing of a class in the photo has a box."""
+    return Annotation(f"{photo_id}-all-{content_digest(label.encode())[:_PLACE_LENGTH]}", photo_id, label, "completes")

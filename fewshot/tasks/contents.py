@@ -12,13 +12,14 @@ from fewshot.data.labelled import Labelled
 from fewshot.data.names import some
 from fewshot.photos.sources import Box, Photo, content_digest, crop
 from fewshot.tasks.annotations import Annotation, Item, TaskPhoto, Use, group_annotation
+from fewshot.tasks.examples import boxed_examples
 from fewshot.tasks.history import History
 from fewshot.tasks.settings import TaskSettings
 
 UNTITLED = "My task"
 
 _ID_LENGTH = 12
-_VIEWS = ("annotated", "named_in_groups", "examples", "strangers", "queries")
+_VIEWS = ("things", "completed", "annotated", "named_in_groups", "examples", "strangers", "queries")
 
 
 @dataclass
@@ -49,12 +50,30 @@ class Contents:
     # Views
 
     @cached_property
+    def things(self) -> dict[str, list[Annotation]]:
+        """By photo: the boxes that a person gave its things, and those that they refused."""
+        found = defaultdict(list)
+        for one in self.annotations.values():
+            if one.is_thing:
+                found[one.photo_id].append(one)
+        return dict(found)
+
+    @cached_property
+    def completed(self) -> dict[str, set[Any]]:
+        """By photo, in the order that they were done: the classes of which every thing in it has a box."""
+        found = defaultdict(set)
+        for one in self.annotations.values():
+            if one.use == "completes":
+                found[one.photo_id].add(one.label)
+        return dict(found)
+
+    @cached_property
     def annotated(self) -> tuple[Item, ...]:
-        """An item for each label that a person gave."""
+        """An item for each label that a person gave. Of the boxes of things, only those that serve as examples."""
+        labels = [one for one in self.annotations.values() if one.is_persons_label and not one.is_thing]
+        labels += boxed_examples(self.things.get(photo_id, ()) for photo_id in self.completed)
         return tuple(
-            Item(one.id, one.photo_id, self.photos[one.photo_id].part(one.box), one.label, one)
-            for one in self.annotations.values()
-            if one.is_persons_label
+            Item(one.id, one.photo_id, self.photos[one.photo_id].part(one.box), one.label, one) for one in labels
         )
 
     @cached_property
@@ -145,7 +164,7 @@ class Contents:
         """Whether each annotation has its photo and its class, and each photo outside the pile has an annotation."""
         annotated = {one.photo_id for one in self.annotations.values()}
         outside = {held.id for held in self.photos.values() if not held.in_pile}
-        labels = {one.label for one in self.annotations.values() if one.is_persons_label or one.origin == "group"}
+        labels = {one.label for one in self.annotations.values() if one.origin != "file" and one.use != "marks"}
         labels |= self.named_in_checks
         return outside <= annotated <= self.photos.keys() and labels <= {*self.classes, None}
 

@@ -2,19 +2,57 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable
-from typing import Any
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from fewshot.data.names import NONE_OF_THESE
 from fewshot.errors import InputError
-from fewshot.photos.sources import Photo
+from fewshot.photos.sources import WHOLE, Box, Photo
 
+MAX_THINGS = 1_000  # in a photo
+BOXED_EXAMPLES = 8  # of a class: each is encoded as an image of its own, and a photo may hold hundreds
 FEWEST_GOOD = 3  # examples, without which it can't be told how much good photos differ from each other
 FEWEST_FAULTY = 3  # and the same for faults
 _GOOD_NAME = re.compile(r"(good|ok|okay|normal|pass|passed|intact|flawless|no defects?|defect free)( parts?| ones?)?")
 _TIMES_ANY_OTHER, _AT_LEAST = 3, 10  # a class with so many examples is the normal case
+
+
+class Boxed(Protocol):
+    @property
+    def label(self) -> Any: ...
+
+    @property
+    def box(self) -> Box | None: ...
+
+
+B = TypeVar("B", bound=Boxed)
+
+
+def boxed_examples(photos: Iterable[Sequence[B]]) -> list[B]:
+    """Which of some photos' boxes the classifier learns from: a few of each label, from as many photos as have it.
+
+    The latest photos come first. A refused box, whose label is None, counts only if it touches no thing: one that was
+    merely the wrong size shows no stranger.
+    """
+    ranked = []
+    for boxes in reversed(list(photos)):
+        things, seen = [one.box or WHOLE for one in boxes if one.label is not None], Counter[Any]()
+        for one in boxes:
+            if one.label is not None or not any(_touch(one.box or WHOLE, thing) for thing in things):
+                seen[one.label] += 1
+                ranked.append((seen[one.label], one))
+    chosen, taken = [], Counter[Any]()
+    for _, one in sorted(ranked, key=lambda pair: pair[0]):
+        if taken[one.label] < BOXED_EXAMPLES:
+            taken[one.label] += 1
+            chosen.append(one)
+    return chosen
+
+
+def _touch(first: Box, second: Box) -> bool:
+    return first[0] < second[2] and second[0] < first[2] and first[1] < second[3] and second[1] < first[3]
 
 
 def as_labels(labels: Iterable[Any]) -> list[Any]:
@@ -25,6 +63,11 @@ def as_labels(labels: Iterable[Any]) -> list[Any]:
 def check_count(images: int, labels: list[Any]) -> None:
     if images != len(labels):
         raise InputError(f"There are {images} images but {len(labels)} labels.")
+
+
+def check_thing_count(name: str, count: int) -> None:
+    if count > MAX_THINGS:
+        raise InputError(f"{name}: {count:,} things are over the limit of {MAX_THINGS:,} a photo.")
 
 
 def check_labels(images: int, labels: list[Any], described: Iterable[Any] = ()) -> set[Any]:

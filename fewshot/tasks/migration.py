@@ -75,5 +75,10 @@ def _to_version_4(record: dict[str, Any]) -> dict[str, Any]:
     return record | {"named_in_checks": {}}
 
 
-MIGRATIONS: dict[int, Migration] = {1: _to_version_2, 2: _to_version_3, 3: _to_version_4}
-STEP_MIGRATIONS: dict[int, Migration] = {3: lambda record: record}  # version 4 changed no row that 3 has
+def _unchanged(record: dict[str, Any]) -> dict[str, Any]:
+    """Version 4 changed no row that 3 has, and 5 only added kinds of annotation."""
+    return record
+
+
+MIGRATIONS: dict[int, Migration] = {1: _to_version_2, 2: _to_version_3, 3: _to_version_4, 4: _unchanged}
+STEP_MIGRATIONS: dict[int, Migration] = {3: _unchanged, 4: _unchanged}

@@ -14,7 +14,7 @@ from fewshot.tasks.patches import Tables
 from fewshot.tasks.settings import TaskSettings
 from fewshot.tasks.task import Task
 
-VERSION = 4
+VERSION = 5
 _HEXADECIMAL = re.compile(r"[0-9a-f]{16,64}")
 _USES, _ORIGINS = get_args(Use), get_args(Origin)
 
@@ -34,6 +34,7 @@ def to_tables(task: Task) -> Tables:
             "box": list(one.box) if one.box else None,
             "origin": one.origin,
             "reviewed": one.is_reviewed,
+            **({"thing": True} if one.is_thing else {}),
         }
         for id, one in task.annotations.items()
     }
@@ -59,7 +60,8 @@ def from_tables(tables: Tables, find: FindPhoto) -> Task:
             raise ValueError("an annotation of an unknown kind")
         box = None if row["box"] is None else crop(b"", row["box"]).box
         label = _optional_text(row["label"])
-        return Annotation(id, _text(row["photo"]), label, row["use"], box, row["origin"], bool(row["reviewed"]))
+        is_reviewed, is_thing = bool(row["reviewed"]), bool(row.get("thing"))
+        return Annotation(id, _text(row["photo"]), label, row["use"], box, row["origin"], is_reviewed, is_thing)
 
     return Task(
         _text(tables["about"]["title"]),

@@ -3,13 +3,21 @@
 import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
 from fewshot.data.names import NONE_OF_THESE, clean_label, means_none, some
 from fewshot.errors import InputError
 from fewshot.photos.sources import Box, Photo, crop
-from fewshot.tasks.annotations import Annotation, Item, file_annotation
+from fewshot.tasks.annotations import (
+    Annotation,
+    Item,
+    TaskPhoto,
+    completing_annotation,
+    file_annotation,
+    thing_annotation,
+)
 from fewshot.tasks.contents import Contents
-from fewshot.tasks.examples import same_image_message
+from fewshot.tasks.examples import check_thing_count, same_image_message
 
 MAX_IMAGES = 20_000
 MAX_CLASSES = 1_000
@@ -135,6 +143,52 @@ class Task(Contents):
             self._forget_views()
             raise InputError(same_image_message(pair[1].photo.name, pair[1].label, pair[0].photo.name, pair[0].label))
 
+    # The things in a photo of the pile, each known by its box
+
+    def box_thing(self, photo_id: str, box: Box, label: str | None, instead_of: Box | None = None) -> None:
+        """Give a box a class or, with None, refuse it. A box that it is `instead_of` is refused."""
+        whole, label = self._pile_photo(photo_id).whole, self._class_to_use(label, is_new=False)
+        changes = [(crop(whole, one), said) for one, said in ((instead_of, None), (box, label)) if one is not None]
+        kept = {one.box for one in self.things.get(photo_id, ()) if one.label is not None}
+        if label is not None:
+            check_thing_count(whole.name, len(kept - {part.box for part, _ in changes}) + 1)
+        for part, said in changes:
+            self.put(thing_annotation(photo_id, part.box, said))
+        self._settle_contradictions({part.key: said for part, said in changes})
+
+    def complete_photo(self, photo_id: str, accepted: Iterable[tuple[str, Box]], classes: Iterable[str]) -> None:
+        """Take the model's `accepted` boxes as a person's, and say that no other thing of these classes is there."""
+        whole = self._pile_photo(photo_id).whole
+        boxed = [thing_annotation(photo_id, crop(whole, box).box, label) for label, box in accepted]
+        done = [completing_annotation(photo_id, label) for label in classes]
+        for one in (*boxed, *done):
+            self._check_class(one.label)
+        check_thing_count(whole.name, sum(one.label is not None for one in (*boxed, *self.things.get(photo_id, ()))))
+        for one in boxed:
+            self.put(self.annotations.get(one.id, one))
+        for one in done:
+            if one.label not in self.completed.get(photo_id, ()):
+                # A class that was renamed keeps the id that its old name gave it.
+                ids = (f"{one.id}-{number}" for number in itertools.count())
+                self.put(one._replace(id=next(id for id in ids if id not in self.annotations)))
+        self._settle_contradictions({part.key: label for part, label in self._boxed_parts(photo_id)})
+
+    def clear_things(self, photo_id: str) -> None:
+        """Leave a photo's things to the model again."""
+        self._pile_photo(photo_id)
+        own = (one for one in self.annotations.values() if one.photo_id == photo_id)
+        self.withdraw(one.id for one in own if one.is_thing or one.use == "completes")
+
+    def _boxed_parts(self, photo_id: str) -> list[tuple[Photo, Any]]:
+        return [(self.photos[photo_id].part(one.box), one.label) for one in self.things.get(photo_id, ())]
+
+    def _settle_contradictions(self, labels: dict[str, Any]) -> None:
+        """The same pixels in another file take the label that they have just got, by their key."""
+        for one in list(self.annotations.values()):
+            key = self.photos[one.photo_id].part(one.box).key if one.is_persons_label else None
+            if key in labels and labels[key] != one.label and (one.is_thing or labels[key] is not None):
+                self.put(one._replace(label=labels[key]))
+
     # Classes
 
     def add_classes(self, names: Iterable[str]) -> None:
@@ -180,8 +234,7 @@ class Task(Contents):
         self.named_in_checks.discard(label)
         if self.settings.good == label:
             self.settings = replace(self.settings, good=None)
-        by_group = [one.id for one in self.annotations.values() if one.origin == "group" and one.label == label]
-        self.withdraw([*(item.id for item in self.annotated if item.label == label), *by_group])
+        self.withdraw(one.id for one in self.annotations.values() if one.label == label and one.origin != "file")
 
     # Checks
 
@@ -208,6 +261,11 @@ class Task(Contents):
     def _check_class(self, label: str) -> None:
         if label not in self.classes:
             raise InputError(f"The class “{label}” has been renamed or removed meanwhile, so nothing was changed.")
+
+    def _pile_photo(self, photo_id: str) -> TaskPhoto:
+        if photo_id not in self.photos or not self.photos[photo_id].in_pile:
+            raise InputError("That photo has been removed meanwhile, so nothing was changed.")
+        return self.photos[photo_id]
 
     def _current(self, items: Sequence[Item]) -> list[Item]:
         """The items as they are now."""

@@ -4,7 +4,7 @@ A window token is a copy of the class token that attends to itself and to the pa
 that no other token sees. It reads like the class token of that crop, for the cost of one token.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 import torch
@@ -32,6 +32,7 @@ class Patches(NamedTuple):
 class Transformer(Frozen):
     start: Tensor
     positions: Tensor
+    trained_positions: Tensor  # [1, width, 37, 37]
 
     def __init__(self, weights: Mapping[str, Tensor], size: int) -> None:
         super().__init__()
@@ -43,8 +44,12 @@ class Transformer(Frozen):
         self.norm = Affine(weights, "norm")
         first, grid = weights["pos_embed"][:, :1], weights["pos_embed"][:, 1:]
         grid = grid.mT.unflatten(-1, (round(grid.shape[1] ** 0.5), -1))
-        grid = F.interpolate(grid, (self.side, self.side), mode="bicubic", antialias=True)
-        self.keep(start=weights["cls_token"] + first, positions=grid.flatten(2).mT.contiguous())
+        self.keep(start=weights["cls_token"] + first, trained_positions=grid.contiguous())
+        self.keep(positions=self._positions(self.side, self.side))
+
+    def _positions(self, rows: int, columns: int) -> Tensor:
+        grid = F.interpolate(self.trained_positions.float(), (rows, columns), mode="bicubic", antialias=True)
+        return grid.flatten(2).mT.to(self.start.dtype).contiguous()
 
     def _blocks(self) -> list[Block]:
         return [block for block in self.blocks if isinstance(block, Block)]
@@ -71,6 +76,17 @@ class Transformer(Frozen):
             if index in DETAIL_BLOCKS:
                 details.append(self.norm(tokens[:, 1:]))
         return Patches(all_keys, all_values, details[0] + details[1])
+
+    def dense(self, pixels: Tensor, after: Collection[int]) -> Tensor:
+        """The patches of images of any size, `after` each of some blocks: [images, rows, columns, blocks × width]."""
+        rows, columns = (side // PATCH for side in pixels.shape[2:])
+        tokens = self.embed(squares(pixels, PATCH)) + self._positions(rows, columns)
+        tokens, kept = torch.cat([self.start.expand(pixels.shape[0], -1, -1), tokens], 1), []
+        for index, block in enumerate(self._blocks()[: max(after) + 1]):
+            tokens = block(tokens)
+            if index in after:
+                kept.append(self.norm(tokens[:, 1:]))
+        return torch.cat(kept, -1).unflatten(1, (rows, columns))
 
     def windows(
         self,

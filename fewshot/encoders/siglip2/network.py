@@ -65,6 +65,9 @@ class Dinov2Siglip2(Dinov2):
         cells = with_a_place(inside(boxes.to(pooled.values.device), self.tower.side))
         return F.normalize(self.tower.windows(pooled, cells).float(), dim=-1)
 
+    def meanings_in(self, pixels: Tensor, boxes: Tensor) -> Tensor:
+        return self._meanings(self._pooled(pixels), boxes)
+
     def trunk(self, pixels: Tensor) -> State:  # type: ignore[override]
         return super().trunk(pixels), self._pooled(pixels)
 
