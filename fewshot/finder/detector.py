@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fewshot.finder.views import Views
-from fewshot.outlines.boxes import overlaps, sizes, without_repeats
+from fewshot.outlines.boxes import areas, intersections, overlaps, sizes, without_repeats
 from fewshot.outlines.heat import ClassMaps, ridge
 from fewshot.outlines.patches import Resolution
 from fewshot.progress import Progress
@@ -22,7 +22,7 @@ from fewshot.tasks.examples import MAX_THINGS
 _CUTS = torch.tensor([-0.35, 0, 0.33, 0.67, 1, 1.35])  # the cells' edges, in units of the box
 _COMPONENTS = 56  # principal components of the patches
 _MAPS, _MAP_WEIGHT = 8, 0.3  # at most so many class maps join them, with this deviation each
-_PENALTY = 0.3
+_PENALTY = 0.45
 _NO_OVERLAP = 0.2  # the IoU up to which the target is 0; it then grows as a square
 _MOVABLE = 0.35  # the IoU from which a box teaches how to move edges
 _SHAKE = 0.4  # the largest deviation of a shaken box's edges, in units of its size
@@ -33,7 +33,9 @@ _MOST_WINDOWS = 300_000
 _REFINED_SHARE, _REFINED = 1 / 8, (150, 3 * MAX_THINGS)  # of the windows, and the bounds of their number
 _MOVES = 2
 _SAME_BOX = 0.4  # the IoU from which two boxes are one thing
-_EVEN_SCORE, _SLOPE = 0.33, 12.0  # the score at which a box is as likely right as wrong, and how the log-odds grow
+_INSIDE, _LARGE_PART = 0.85, 0.2  # or the share of one that lies in the other, if they have this IoU
+_VOTES_FROM = 0.55
+_EVEN_SCORE, _SLOPE = 0.31, 12.0  # the score at which a box is as likely right as wrong, and how the log-odds grow
 
 _SMALLEST = 0.002  # a box's side
 _AT_ONCE = 1024  # boxes that are described together
@@ -83,11 +85,14 @@ class Detector(NamedTuple):
         """Boxes [things, 4] in a photo's patches, and [things, classes]: the chance that each is a thing of a class."""
         table, windows = self._summed(grid), self._windows()
         boxes = self._refined(table, windows, min(max(int(_REFINED_SHARE * len(windows)), _REFINED[0]), _REFINED[1]))
-        scores = self._scores(table, boxes)
+        scores, ious = self._scores(table, boxes), overlaps(boxes, boxes)
         of_any = _of_any_class(scores)
-        kept = without_repeats(overlaps(boxes, boxes) > _SAME_BOX, of_any)
-        shares = F.normalize(scores[kept].relu().square(), p=1, dim=1)
-        return boxes[kept], (_SLOPE * (of_any[kept, None] - _EVEN_SCORE)).sigmoid() * shares
+        is_part = (intersections(boxes, boxes) > _INSIDE * areas(boxes)) & (ious > _LARGE_PART)
+        kept = without_repeats((ious > _SAME_BOX) | is_part | is_part.T, of_any)
+        # The boxes that all but coincide with one that is kept vote on its edges and its class.
+        votes = F.normalize((ious[kept] > _VOTES_FROM) * (of_any.relu().square() + 1e-9), p=1, dim=1)
+        shares = F.normalize((votes @ scores).relu().square(), p=1, dim=1)
+        return votes @ boxes, (_SLOPE * (of_any[kept, None] - _EVEN_SCORE)).sigmoid() * shares
 
     def _windows(self) -> Tensor:
         """Every shape at every place: [windows, 4]. Where they would be too many, they lie further apart."""

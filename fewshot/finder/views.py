@@ -17,7 +17,7 @@ _LADDER = (256, 432, 768, 1500, 3000, 6000, MOST_PATCHES)  # few steps, so that 
 _BLOCKS = (2, 5, 8)  # early ones keep edges and textures; the last three added nothing on validation photos
 _ACROSS_SMALLEST, _ACROSS_USUAL = 1.6, 4.0  # patches across a thing of the smallest class, and across the median thing
 _FLIPS = ((), (1,), (0,), (0, 1))
-_PATCHES_TO_READ = 12_000  # over this many in all, photos are only mirrored, and not turned over too
+_PATCHES_TO_READ = 32_000  # over this many in all, photos are only mirrored, and not turned over too
 _SAMPLE = 4_000  # patches that the class maps and the principal components are fitted on
 
 

@@ -21,7 +21,7 @@ class Measured:
     def __init__(self, outlines: Outlines, grid: Tensor, thingness: Tensor) -> None:
         self.outlines, self._thingness = outlines, thingness.flatten()
         self._looks = unit_looks(grid)
-        masks = F.adaptive_avg_pool2d(outlines.masks, tuple(thingness.shape))
+        masks = F.adaptive_avg_pool2d(outlines.masks, (thingness.shape[0], thingness.shape[1]))
         self._masks = masks.flatten(1)
         self._rings = (F.max_pool2d(masks, _RING, 1, _RING // 2) * (masks < 0.1)).flatten(1)
         self._boxes = coverage(outlines.boxes, *thingness.shape).flatten(1)
