@@ -11,8 +11,8 @@ from fewshot.finder.locating import Located
 from fewshot.outlines.boxes import as_box
 from fewshot.photos.sources import Photo, crop
 
-_CLEAR = 0.9  # the share of a box's chances from which its best class needs no second opinion
-_WORTH_ASKING = 0.2  # the least chance that the box is a thing at all
+_CLEAR = 0.75  # the share of a box's chances from which its best class needs no second opinion
+_WORTH_ASKING = 0.3  # the least chance that the box is a thing at all
 _MOST_ASKED = 24  # in a photo, the likeliest first
 _FLOOR = 0.05  # added to each class's share, so that the classifier may choose one that the patches didn't
 _REFUSED = 0.35  # what is left of the chance of a box that the classifier calls "none of these"
