@@ -29,7 +29,7 @@ def test_python_examples(page, tmp_path, monkeypatch):
     for block in blocks(page, "python"):
         if block != SNIPPET:  # which has a test of its own
             exec(block, names)
-    assert names.keys() & {"model", "pile", "encoder"}
+    assert names.keys() & {"model", "pile", "encoder", "finder"}
 
 
 def test_the_readmes_command():

@@ -1,5 +1,6 @@
 """SAM on a page: its download, and the simplex's vertices where that fails."""
 
+import time
 from typing import TYPE_CHECKING
 
 import streamlit as st
@@ -10,6 +11,8 @@ from fewshot.photos.sources import Photo
 
 if TYPE_CHECKING:
     from fewshot.outlines.candidates import Candidates, Vertices
+
+_PATIENCE = 0.3  # seconds
 
 
 def download() -> None:
@@ -28,6 +31,9 @@ def candidates(photo: Photo, may_download: bool = True) -> "Candidates | Vertice
         try:
             download()
             with st.spinner("Outlining the things in this photo…"):
+                if not work.is_remembered("candidates", photo.key):
+                    time.sleep(_PATIENCE)  # SAM can't be stopped, so someone who is only passing through goes first
+                    work.give_way()
                 return work.remember("candidates", photo.key, lambda: Candidates(photo))
         except DownloadError as error:
             st.session_state["has_no_outlines"] = True

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import streamlit as st
 
-from common import encoders, fitted, outlines, photo_choice, scenes, simplex_controls, state, work
+from common import encoders, fitted, photo_choice, scenes, simplex_controls, state, work
 from common.text import count, page_head, plain, shortened
 from fewshot.photos.sources import crop
 
@@ -85,4 +85,3 @@ with grid.container():
         simplex_charts.plane(scene, view)
 with right:  # last, since outlines take longest
     chooser.show_choices()
-    outlines.prepare(chooser.found)
