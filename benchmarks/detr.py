@@ -1,6 +1,6 @@
 """The rival in finding things: DETR-ResNet-50 from COCO (Carion et al., 2020), fine-tuned on the same boxed photos.
 
-Its backbone and encoder are frozen, and their results kept, so that it gets the most steps out of a processor.
+Its backbone is frozen, and its results kept, so that it gets the most steps out of a processor.
 """
 
 import random
@@ -22,7 +22,7 @@ from fewshot.photos.sources import Photo
 REPOSITORY = "facebook/detr-resnet-50"
 PIXELS = 480 * 640
 STEPS = 600  # of one photo each
-DECODER_RATE, HEAD_RATE = 2e-4, 2e-3
+TRANSFORMER_RATE, HEAD_RATE = 1e-4, 2e-3
 MEAN, DEVIATION = torch.tensor([0.485, 0.456, 0.406]), torch.tensor([0.229, 0.224, 0.225])
 
 
@@ -38,15 +38,12 @@ class Detr:
         for name, old in coco.class_labels_classifier.state_dict().items():
             new = getattr(model.class_labels_classifier, name).data
             new[:-1], new[-1] = old[:-1].mean(0), old[-1]
-        self.model, self._view = model.requires_grad_(False).eval(), None
-        for frozen in (model.model.backbone, model.model.encoder):
-            frozen.forward = self._remembering(frozen.forward)
-        decoder = [
-            *model.model.decoder.requires_grad_().parameters(),
-            *model.bbox_predictor.requires_grad_().parameters(),
-        ]
-        head = model.class_labels_classifier.requires_grad_().parameters()
-        optimiser = torch.optim.AdamW([{"params": decoder, "lr": DECODER_RATE}, {"params": head, "lr": HEAD_RATE}])
+        self.model, self._view = model.requires_grad_().eval(), None
+        backbone, head = model.model.backbone.requires_grad_(False), model.class_labels_classifier
+        backbone.forward = self._remembering(backbone.forward)
+        rest = [one for part in (model.model, model.bbox_predictor) for one in part.parameters() if one.requires_grad]
+        groups = [{"params": rest, "lr": TRANSFORMER_RATE}, {"params": head.parameters(), "lr": HEAD_RATE}]
+        optimiser = torch.optim.AdamW(groups, fused=True)
         schedule, draws = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, STEPS), random.Random(0)
         pixels = list(map(_pixels, examples.photos))
         for _ in range(STEPS):
@@ -58,7 +55,7 @@ class Detr:
             seen = pixels[index].flip(3) if is_mirrored else pixels[index]
             optimiser.zero_grad()
             model(seen, labels=[{"class_labels": labels, "boxes": boxes}]).loss.backward()
-            torch.nn.utils.clip_grad_norm_(decoder, 0.1)
+            torch.nn.utils.clip_grad_norm_(rest, 0.1)
             optimiser.step()
             schedule.step()
         self._view = None

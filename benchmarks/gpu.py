@@ -21,6 +21,7 @@ import torch.nn.functional as F
 
 from benchmarks.common import arguments, header, row, seconds
 from benchmarks.mappers import compare
+from fewshot import Finder, boxes_at
 from fewshot.classifier.model import Model
 from fewshot.classifier.onnx_export import to_onnx
 from fewshot.encoders.loading import load_encoder
@@ -30,7 +31,7 @@ from fewshot.matching.names import METRICS
 from fewshot.outlines.boxes import overlaps
 from fewshot.outlines.candidates import Vertices
 from fewshot.pile.pile import Pile
-from fewshot.tasks.samples import sample_task
+from fewshot.tasks.samples import SAMPLES_FOLDER, sample_task
 from fewshot.training.record import RunFolder, Stopped, duration
 from fewshot.training.run import train
 from fewshot.training.settings import RunSettings, checked
@@ -63,6 +64,13 @@ def check(options: argparse.Namespace) -> None:
             f"{overlaps(*boxes).amax(1).mean():.2f}",
             "loads",
         )
+    header("Finding, on the default device", "Result")
+    cells = sample_task("cells")
+    row("things in a done photo of 23", str(len(Finder.from_task(cells).find(cells.queries[0].photo)[0])))
+    row(
+        "the helmet's box, near (0.54, 0.67, 0.99, 1)",
+        str(boxes_at(SAMPLES_FOLDER / "scenes/astronaut.jpg", 0.76, 0.85)[0]),
+    )
     header("Recipe, two steps", "Hardware")
     for recipe, start in (
         ("adapt", "dinov2-s"),

@@ -20,7 +20,7 @@ from fewshot.outlines.names import THRESHOLD, stream_sightings
 from fewshot.photos.sources import content_digest
 from fewshot.progress import Progress
 
-MAX_BOXED_PHOTOS = 2_000
+MAX_BOXED_PHOTOS = 1_000
 
 _NAME_TRIED_ON = 3  # of the photos that show a class
 
