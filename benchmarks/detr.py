@@ -21,7 +21,7 @@ from fewshot.photos.sources import Photo
 
 REPOSITORY = "facebook/detr-resnet-50"
 PIXELS = 480 * 640
-STEPS = 600  # of one photo each
+STEPS = 400  # of one photo each
 TRANSFORMER_RATE, HEAD_RATE = 1e-4, 2e-3
 MEAN, DEVIATION = torch.tensor([0.485, 0.456, 0.406]), torch.tensor([0.229, 0.224, 0.225])
 

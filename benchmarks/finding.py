@@ -140,12 +140,12 @@ def main() -> None:
         if not options.keep_cache:
             os.environ["FEWSHOT_HOME"] = home
         encoder = load_encoder()
+        if "tags" in options.work:  # first, since `scenes` has the same photos
+            tags(encoder, options.data)
         if "clicks" in options.work:
             clicks(encoder, options.data)
         if "boxes" in options.work:
             boxes(encoder, options.data, options.cases, options.who)
-        if "tags" in options.work:
-            tags(encoder, options.data)
 
 
 if __name__ == "__main__":

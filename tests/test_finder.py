@@ -63,7 +63,10 @@ def test_one_bad_photo_loses_no_other(finder):
 def test_the_classifier_names_a_box_whose_class_is_unclear(finder):
     image, things = dots(4, discs=1, squares=1)
     unclear = Located(torch.tensor([box for _, box in things]), torch.tensor([[0.4, 0.5], [0.5, 0.4]]))
-    assert renamed(finder.classifier_, as_photo(image), unclear, asks_always=False).chances.argmax(1).tolist() == [0, 1]
+    assert renamed(finder.classifier_, as_photo(image), unclear, are_outlines=False).chances.argmax(1).tolist() == [
+        0,
+        1,
+    ]
 
 
 @pytest.mark.parametrize(

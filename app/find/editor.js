@@ -2,22 +2,26 @@
 
 const NAMED_UP_TO = 8;  // things in a photo: more names would hide it
 const DRAG_FROM = 4;  // pixels
+const FILLING = 0.8, EDGE = 0.04;  // as shares of the photo
 const ZOOMS = [1, 2, 4];
 const TALLEST = 30;  // rem
 
 const same = (one, other) => !!one && !!other && one.every((edge, side) => Math.abs(edge - other[side]) < 1e-4);
 const area = ([x0, y0, x1, y1]) => (x1 - x0) * (y1 - y0);
 const holds = ([x0, y0, x1, y1], [x, y]) => x0 <= x && x <= x1 && y0 <= y && y <= y1;
+/** A box that fills the photo is taken by its edge, so that things inside it can be marked. */
+const takesClick = (box, point) =>
+  holds(box, point) && (area(box) < FILLING || box.some((edge, side) => Math.abs(edge - point[side % 2]) < EDGE));
 const clamp = (value, low = 0, high = 1) => Math.min(Math.max(value, low), high);
 const rounded = (box) => box.map((edge) => Math.round(edge * 1e4) / 1e4);
 const spanned = ([x, y], [u, v]) => [Math.min(x, u), Math.min(y, v), Math.max(x, u), Math.max(y, v)];
 
 function start(root, link) {
   let data, label, selected, drag, zoom = 1, doneAt = 0;
-  const photo = el("img", { draggable: false }), boxes = el("div"), frame = el("div", { className: "frame" }, photo, boxes);
+  const photo = el("img", { draggable: false }), boxes = el("div"), frame = el("div", { className: "frame", tabIndex: -1 }, photo, boxes);
   const view = el("div", { className: "window" }, frame), chips = el("div", { className: "row chips" });
   const button = (text, title, act, className = "") =>
-    el("button", { title, className, onclick: (event) => { if (event.detail) event.currentTarget.blur(); if (event.detail < 2) act(); } }, text);
+    el("button", { title, className, onclick: (event) => { if (event.detail) takeKeys(); if (event.detail < 2) act(); } }, text);
   const buttons = {
     done: button("Done", "Every thing in this photo has its box (Enter)", finish, "primary"),
     remove: button("Delete", "This box is none of these (Delete or 0)", () => rename(null)),
@@ -27,6 +31,7 @@ function start(root, link) {
     zoom: button("Zoom", "For small things", () => { zoom = ZOOMS[(ZOOMS.indexOf(zoom) + 1) % ZOOMS.length]; paint(); }, "push"),
     clear: button("Start over", "Take back your boxes in this photo", () => send({ do: "clear" }), "quiet"),
   };
+  const takeKeys = () => frame.focus({ preventScroll: true });  // or Enter would press the last button again
   const hint = el("p", { className: "faint hint" });
   root.append(chips, view, el("div", { className: "row" }, ...Object.values(buttons)), hint);
 
@@ -89,7 +94,7 @@ function start(root, link) {
   }
   frame.onpointerdown = (event) => {
     if (event.button || !label) return;
-    const from = pointOf(event), corner = event.target.opposite, isMove = !corner && !!selected && holds(selected, from);
+    const from = pointOf(event), corner = event.target.opposite, isMove = !corner && !!selected && takesClick(selected, from);
     const thing = corner || isMove ? thingWith(selected) : null;
     drag = { from, thing, isMove, anchor: corner?.map((side) => selected[side]) ?? from, pixel: [event.clientX, event.clientY] };
     frame.setPointerCapture(event.pointerId);
@@ -108,7 +113,7 @@ function start(root, link) {
       selected = thing && box;
       return send({ do: "box", box, old: thing?.box, label: thing?.label ?? label });
     }
-    const hit = things().filter((one) => holds(one.box, from)).sort((one, other) => area(one.box) - area(other.box))[0];
+    const hit = things().filter((one) => takesClick(one.box, from)).sort((one, other) => area(one.box) - area(other.box))[0];
     const isRepeat = unsent().some((one) => same(one.point, from));
     selected = event.shiftKey ? null : hit?.box;
     box || selected || isRepeat ? paint() : send({ do: "box", point: from, view: viewAround(from), label });
@@ -124,7 +129,7 @@ function start(root, link) {
     else if (event.key === "Escape") selected = null, paint();
     else if (event.key === "Enter" && !target.closest?.("button, a")) finish();
   }
-  frame.addEventListener("pointerdown", () => document.activeElement?.blur());  // so that keys come here
+  frame.addEventListener("pointerdown", takeKeys);
 
   function drawn({ box: [x0, y0, x1, y1], label: name, score }, isSelected) {
     const corners = [[0, 1], [2, 1], [0, 3], [2, 3]].map(([x, y]) =>
@@ -138,7 +143,7 @@ function start(root, link) {
     if (chips.shown !== JSON.stringify(data.classes)) {  // a button that is replaced under the pointer loses its click
       chips.shown = JSON.stringify(data.classes);
       chips.replaceChildren(...data.classes.map((one, index) => el(
-        "button", { className: "chip", style: `--colour: ${one.colour}`, onclick: (event) => { event.currentTarget.blur(); choose(one.label); } },
+        "button", { className: "chip", style: `--colour: ${one.colour}`, onclick: (event) => { takeKeys(); choose(one.label); } },
         index < 9 && el("kbd", {}, `${index + 1}`), el("span", { className: "cut" }, one.label), el("span", { className: "faint" }),
       )));
     }
@@ -151,6 +156,7 @@ function start(root, link) {
     if (!label) return "Type above what to find.";
     if (clicks.length) return "Outlining… The first click in a photo takes a few seconds.";
     if (selected) return "Drag the box or a corner, press a number for another class, or delete it.";
+    if (zoom > 1) return "Scroll to see the rest of the photo.";
     if (data.isDone) return "This photo is done, and teaches. You can still change its boxes.";
     const adding = "Click a thing or drag a box around it; Shift-click inside another box.";
     return `${data.isWaiting ? "Still looking in this photo. " : ""}${adding} Dashed boxes are the model's. When all are right, press Done.`;
@@ -167,8 +173,9 @@ function start(root, link) {
     Object.assign(view.style, { maxWidth: `${TALLEST * data.aspect}rem`, aspectRatio: data.aspect, overflow: zoom > 1 ? "auto" : "hidden" });
     Object.assign(frame.style, { width: `${100 * zoom}%`, aspectRatio: data.aspect });
     paintChips(all);
+    const isUnread = data.isWaiting && !all.length;  // it would be taken for a photo of nothing
     const isFinishing = unsent().some((one) => one.do === "done");
-    Object.assign(buttons.done, { disabled: !label || data.isDone || isFinishing, textContent: data.isDone ? "✓ Done" : "Done" });
+    Object.assign(buttons.done, { disabled: !label || data.isDone || isFinishing || isUnread, textContent: data.isDone ? "✓ Done" : "Done" });
     buttons.remove.disabled = !selected;
     Object.assign(buttons.why, { disabled: !selected, hidden: !data.canExplain });
     for (const [one, by] of [[buttons.smaller, -1], [buttons.larger, 1]]) Object.assign(one, { disabled: !nextSize(by), hidden: data.sizes.length < 2 });
@@ -179,7 +186,7 @@ function start(root, link) {
 
   return {
     draw(fresh) {
-      if (fresh.id !== data?.id) [selected, drag, doneAt] = [null, null, data ? performance.now() : 0];
+      if (fresh.id !== data?.id) [selected, drag, zoom, doneAt] = [null, null, 1, data ? performance.now() : 0];
       data = fresh;
       if (!data.classes.some((one) => one.label === label)) label = data.classes[0]?.label;
       if (photo.getAttribute("src") !== data.src) Object.assign(photo, { src: data.src, alt: data.name });

@@ -47,7 +47,7 @@ def show(results: Results, held: TaskPhoto) -> None:
         "sizes": sizes if clicked_in == held.id else [],
         "isDone": results.is_done(held.id),
         "isTouched": held.id in task.things or held.id in task.completed,
-        "isWaiting": bool(results.waiting([held], are_tags=False)) and not st.session_state.get("finding_is_paused"),
+        "isWaiting": bool(results.waiting([held], are_tags=False)) and not results.is_stopped,
         "canExplain": bool(results.finder and results.finder.classifier_),
     }
     components.mount(Path(__file__).with_name("editor"), data, _queue().append)

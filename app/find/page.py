@@ -5,9 +5,9 @@ from common.text import page_head
 
 head = page_head("Find", "Box the things in a few photos, or type their names. The rest get boxes, tags and counts.")
 if state.reference() != "cells":
-    head.button("Open the cell sample", on_click=state.open_task, args=("cells",))
+    head.button("Cell sample", on_click=state.open_task, args=("cells",))
 else:
-    head.button("Start with your own photos", type="primary", icon=":material/add_a_photo:", on_click=state.open_task)
+    head.button("Your own photos", type="primary", icon=":material/add_a_photo:", on_click=state.open_task)
 
 left, right = st.columns([1, 2], gap="medium", vertical_alignment="bottom")
 with left:

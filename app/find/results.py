@@ -53,6 +53,13 @@ class Results:
     def fault(self) -> str | None:
         return self._fit.fault if self._fit else None
 
+    @property
+    def is_stopped(self) -> bool:
+        return st.session_state.get(state.scoped("finding_is_stopped"), False)
+
+    def set_stopped(self, is_stopped: bool) -> None:
+        st.session_state[state.scoped("finding_is_stopped")] = is_stopped
+
     def is_done(self, photo_id: str) -> bool:
         """Whether a person has boxed every thing of every class in it."""
         return photo_id in self.task.completed and self.task.completed[photo_id] >= set(self.task.classes)

@@ -51,7 +51,7 @@ def show(head: "DeltaGenerator") -> None:
     with head:
         downloads.show(results)
 
-    if st.session_state.get("finding_is_paused"):
+    if results.is_stopped:
         return
     time.sleep(0.05)  # the browser draws first
     if results.catch_up(opened, in_sight, slot):
@@ -74,12 +74,11 @@ def _status(results: Results) -> None:
     elif not results.task.classes:
         st.info("Type above what to find. A name is enough for everyday things.", icon=":material/info:")
     elif (waiting := len(results.waiting(results.photos))) or not finder:
-        is_paused = st.session_state.get("finding_is_paused", False)
+        is_stopped = results.is_stopped
         with st.container(horizontal=True, vertical_alignment="center", wrap=False, key="finding"):
-            doing = "Stopped" if is_paused else "Finding" if finder else "Learning"
+            doing = "Stopped" if is_stopped else "Finding" if finder else "Learning"
             st.progress(1 - waiting / total, f"{doing}: {total - waiting:,} of {count(total, 'photo')}")
-            switch = {"finding_is_paused": not is_paused}
-            st.button("Go on" if is_paused else "Stop", on_click=st.session_state.update, args=(switch,))
+            st.button("Go on" if is_stopped else "Stop", on_click=results.set_stopped, args=(not is_stopped,))
     if finder:
         done = count(len(results.task.completed), "photo")
         ways = [f"Learnt from {done}: {some(finder.boxed_, 4)}."] if finder.boxed_ else []

@@ -87,6 +87,7 @@ class Chooser:
 
     def choose(self, box: Box) -> None:
         version = state.version()
+        st.session_state.pop("not_found", None)
         what = f"Chose {'the whole' if box == WHOLE else 'a part'} of {self.whole.short_name}"
         state.apply(what, Task.choose_object, self.item, box)
         if state.version() != version:

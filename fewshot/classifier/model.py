@@ -18,7 +18,7 @@ from fewshot.classifier.answers import Answer
 from fewshot.classifier.faults import PatchMethod
 from fewshot.classifier.good_class import choose_good, inspected_rows, inspection_of
 from fewshot.classifier.picking import FEW_EXAMPLES, named_objects
-from fewshot.classifier.scorer import Features, Scorer, Scores
+from fewshot.classifier.scorer import Features, Scorer
 from fewshot.classifier.scoring import Scored, scored
 from fewshot.classifier.task_arguments import evidence_of, settings_of
 from fewshot.classifier.trade import Tally
@@ -146,11 +146,11 @@ class Model:
 
     def predict_proba(self, images: Iterable[Source]) -> np.ndarray:
         """[images, classes], in the order of `classes_`, given that each image is of one of them."""
-        return self.scores(images).logits.double().softmax(-1).numpy()
+        return self._column(images, "logits").double().softmax(-1).numpy()
 
     def logits(self, images: Iterable[Source]) -> np.ndarray:
         """[images, classes]: their softmax is `predict_proba`."""
-        return self.scores(images).logits.numpy()
+        return self._column(images, "logits").numpy()
 
     def decision_function(self, images: Iterable[Source]) -> np.ndarray:
         """The logits or, with two classes, the second's lead over the first, as scikit-learn's scorers expect."""
@@ -159,22 +159,11 @@ class Model:
 
     def score_samples(self, images: Iterable[Source]) -> np.ndarray:
         """Higher is more like a member of some class or, if there is a good class, of that one."""
-        return self.scores(images).score.numpy()
+        return self._column(images, "score").numpy()
 
     def is_known(self, images: Iterable[Source]) -> np.ndarray:
         """False for each image that belongs to none of the classes, and for all where `gives_verdicts_` is False."""
-        return self.scores(images).known.numpy()
-
-    def scores(self, images: Iterable[Source]) -> Scores:
-        """All of the above at once, as tensors. A bad image raises InputError."""
-        parts = []
-        for chunk in self._scored(images):
-            if fault := next((one for one in chunk.names if isinstance(one, InputError)), None):
-                raise fault
-            parts.append(chunk.scores._replace(vectors=torch.zeros(0)))  # they are large, and not needed
-        if not parts:
-            return self.scorer_.scores(Features(*(torch.zeros(0, width) for width in self.scorer_.widths)))
-        return Scores(*map(torch.cat, zip(*parts, strict=True)))
+        return self._column(images, "known").numpy()
 
     def score(self, images: Iterable[Source], labels: Iterable[Any], sample_weight: Any = None) -> float:
         """The share of images whose closest class is their label."""
@@ -457,6 +446,18 @@ class Model:
         sources = images if self.encoder_ is None else several(images)
         refine = self.refine and len(self.classes_) > 1
         return scored(self.scorer_, self._patches, sources, progress, refine, self.keep)
+
+    def _column(self, images: Iterable[Source], name: str) -> Tensor:
+        """One field of `Scores`, for all the images. A bad one raises InputError."""
+        parts = []
+        for chunk in self._scored(images):
+            if fault := next((one for one in chunk.names if isinstance(one, InputError)), None):
+                raise fault
+            parts.append(getattr(chunk.scores, name))
+        if not parts:
+            nothing = Features(*(torch.zeros(0, width) for width in self.scorer_.widths))
+            return getattr(self.scorer_.scores(nothing), name)
+        return torch.cat(parts)
 
     def _check_fitted(self) -> None:
         if not hasattr(self, "scorer_"):

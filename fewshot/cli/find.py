@@ -46,8 +46,11 @@ def find(
     ray: Annotated[str | None, typer.Option(help="Run on Ray: local, or a cluster's address.")] = None,
 ) -> None:
     """Find, tag and count the things in images, and print CSV. Ends with status 1 if a file was passed over."""
-    table = table or ("coco" if out and out.suffix.lower() == ".json" else "boxes")
+    suffix = out.suffix.lower() if out else ""
+    table = table or ("coco" if suffix == ".json" else "boxes")
     check_choice("format", table, FORMATS)
+    if suffix == ".parquet" or suffix == (".csv" if table == "coco" else ".json"):
+        raise InputError(f"The format {table} is {'JSON' if table == 'coco' else 'CSV'}, so {out} can't hold it.")
     if not query and not save:
         raise InputError("Give the photos to look in, or --save to keep the finder for later.")
     if resume and not out:

@@ -17,6 +17,7 @@ from fewshot.data.names import NONE_OF_THESE, UNSORTED, near_twins, photo_count,
 from fewshot.data.zips import CODE_PAGES
 from fewshot.encoders.registry import DEFAULT_ENCODER, ENCODERS
 from fewshot.errors import InputError
+from fewshot.finder import SUFFIX as FINDER_SUFFIX
 from fewshot.matching.names import DEFAULT_METRIC, DEFAULT_TOP_M, METRICS
 from fewshot.storage.records import starts_packed
 from fewshot.tasks.examples import FEWEST_GOOD
@@ -162,6 +163,8 @@ def is_saved(support: Path) -> bool:
 
 
 def _kind_of(support: Path) -> Literal["examples", "names", "saved"]:
+    if support.suffix == FINDER_SUFFIX:
+        raise InputError(f"{printable(str(support))} is a finder, and no classifier. Give it to `fewshot find`.")
     if is_saved(support):
         return "saved"
     if support.is_dir():

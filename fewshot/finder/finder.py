@@ -68,6 +68,8 @@ class Finder:
         An image may have no box. A label of None marks a box as no thing. `progress(done, total)` is told of each
         stage in turn. An exception from it cuts the fit short, and leaves the finder as it was. Raises InputError.
         """
+        if not isinstance(self.descriptions, Mapping | None) or not isinstance(self.encoder, Encoder | str | Path):
+            raise InputError('Give names as in Finder(descriptions={"dog": "dog", "bike": "a bicycle"}).')
         sources, pairs, descriptions = as_photos(images), list(boxes), dict(self.descriptions or {})
         if len(sources) != len(pairs):
             raise InputError(f"There are {len(sources)} images but {len(pairs)} lists of boxes.")
@@ -92,8 +94,8 @@ class Finder:
                 progress,
                 strangers=[part for part, label in parts if label is None],
             )
-        texts = texts_of(classes, descriptions, classifier) if encoder.network.reads_text else {}
-        self._learnt = learn(classes, photos, texts, encoder, classifier, self.outlines, progress)
+        texts = texts_of(classes, descriptions) if encoder.network.reads_text else {}
+        self._learnt = learn(classes, photos, {}, texts, encoder, classifier, self.outlines, progress)
         return self
 
     @classmethod
@@ -101,6 +103,8 @@ class Finder:
         cls, task: Task, encoder: Encoder | str | None = None, progress: Progress | None = None, **settings: Any
     ) -> Self:
         """Fitted to the photos that are done on the Find page, and the task's names and examples, as that page is."""
+        if not isinstance(task, Task):
+            raise InputError("from_task takes a Task. Finder.load opens a task's file.")
         encoder = encoder or task.settings.encoder
         encoder = encoder if isinstance(encoder, Encoder) else load_encoder(encoder)
         reads_names = encoder.network.reads_text and task.settings.use_names
@@ -108,9 +112,12 @@ class Finder:
             raise InputError(no_box_message(task.classes[0]) if task.classes else "The task has no classes to find.")
         check_photo_count(len(task.completed))
         classifier = box_classifier(task, encoder, progress) if len(classes) > 1 else None
-        texts = texts_of(classes, task.descriptions, classifier) if reads_names else {}
+        texts = texts_of(classes, task.descriptions) if reads_names else {}
+        examples = {label: [item.photo for item in task.examples_of(label)] for label in task.filled_classes()}
         finder = cls(encoder, **settings)
-        finder._learnt = learn(classes, done_photos(task), texts, encoder, classifier, finder.outlines, progress)
+        finder._learnt = learn(
+            classes, done_photos(task), examples, texts, encoder, classifier, finder.outlines, progress
+        )
         return finder
 
     @property
@@ -229,8 +236,7 @@ class Finder:
         located = locator.locate(photo, grid, sighting, threshold)
         if (classifier := self.classifier_) is None:
             return located
-        # Outlines are few, and their heat maps rough, so there the classifier is asked whenever it has been taught.
-        return renamed(classifier, photo, located, asks_always=locator.detector is None and classifier.is_taught_)
+        return renamed(classifier, photo, located, are_outlines=locator.detector is None)
 
     def _things(self, threshold: float, photo: Photo, grid: Tensor | None, sighting: Sighting | None) -> list[Thing]:
         boxes, chances = self._located(self._fitted().locator, photo, grid, sighting, threshold)

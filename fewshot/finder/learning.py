@@ -17,7 +17,7 @@ from fewshot.finder.saved import Learnt
 from fewshot.finder.things import BoxedPhoto
 from fewshot.finder.views import Views
 from fewshot.outlines.names import THRESHOLD, stream_sightings
-from fewshot.photos.sources import content_digest
+from fewshot.photos.sources import Photo, content_digest
 from fewshot.progress import Progress
 
 MAX_BOXED_PHOTOS = 1_000
@@ -28,16 +28,20 @@ _NAME_TRIED_ON = 3  # of the photos that show a class
 def learn(
     classes: list[Any],
     photos: Sequence[BoxedPhoto],
+    examples: Mapping[Any, Sequence[Photo]],
     texts: Mapping[Any, str],
     encoder: Encoder,
     classifier: Model | None,
     outlines: bool | None,
     progress: Progress | None,
 ) -> Learnt:
-    """`texts` has the sentence for each class whose name may count. A class with neither that nor a box isn't found."""
+    """`texts` has the sentence for each class whose name may count. It counts if it fits the class's boxed photos or,
+    without those, its `examples`. A class with neither a box nor such a name is not looked for.
+    """
     shown = {thing.label for one in photos for thing in one.things}
     boxed = [label for label in classes if label in shown]
-    named = [label for label in classes if label in texts and label not in shown]
+    unboxed = [label for label in texts if label not in shown]
+    named = [label for label in unboxed if _name_fits(encoder, texts[label], examples.get(label, ()))]
     if not boxed and not named:
         raise InputError(no_box_message(classes[0]))
     detector = maps = None
@@ -45,7 +49,10 @@ def learn(
         views = Views(photos, boxed)
         if suits_outlines(views, progress) if outlines is None else outlines:
             maps = fit_maps(views, progress)
-            named += [one for one in boxed if one in texts and _name_fits(encoder, one, texts[one], photos)]
+            for label in boxed:
+                showing = [one.photo for one in photos if any(thing.label == label for thing in one.things)]
+                if label in texts and _name_fits(encoder, texts[label], showing):
+                    named.append(label)
         else:
             detector = Detector.fit(views, progress)
     locator = Locator(len(classes), list(map(classes.index, boxed)), list(map(classes.index, named)), detector, maps)
@@ -59,15 +66,9 @@ def learn(
     return Learnt(classes, locator, names, encoder if named or classifier else None, classifier, digest)
 
 
-def texts_of(classes: list[Any], descriptions: Mapping[Any, str], classifier: Model | None) -> dict[Any, str]:
-    """The sentence for each class that has a name, unless its examples have shown the classifier that it is wrong."""
-    taught = set(classifier.classes_[classifier.targets_.numpy()].tolist()) if classifier else set()
-    doubted = taught - set(classifier.names_used_) if classifier else set()
-    return {
-        label: sentence(label, descriptions.get(label))
-        for label in classes
-        if (label in descriptions or could_be_name(label)) and label not in doubted
-    }
+def texts_of(classes: list[Any], descriptions: Mapping[Any, str]) -> dict[Any, str]:
+    """The sentence for each class that has a description or a name."""
+    return {one: sentence(one, descriptions.get(one)) for one in classes if one in descriptions or could_be_name(one)}
 
 
 def check_photo_count(count: int) -> None:
@@ -82,8 +83,9 @@ def no_box_message(label: Any) -> str:
     )
 
 
-def _name_fits(encoder: Encoder, label: Any, text: str, photos: Sequence[BoxedPhoto]) -> bool:
-    """Whether the name alone would have tagged the first photos that show its class."""
-    showing = [one.photo for one in photos if any(thing.label == label for thing in one.things)][:_NAME_TRIED_ON]
-    sightings = stream_sightings(encoder, showing, encoder.read_text([text]))
+def _name_fits(encoder: Encoder, text: str, showing: Sequence[Photo]) -> bool:
+    """Whether the name alone would have tagged the first of the photos that show its class, if there are any."""
+    if not showing:
+        return True
+    sightings = stream_sightings(encoder, showing[:_NAME_TRIED_ON], encoder.read_text([text]))
     return bool(torch.cat([one.chances for one in sightings if not isinstance(one, InputError)]).mean() >= THRESHOLD)

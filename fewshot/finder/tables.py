@@ -44,7 +44,7 @@ def write_counts(file: TextIO, classes: Sequence[Any], findings: Iterable[Findin
         counts = Counter(thing.label for thing in finding.things)
         return [finding.file, *(counts[label] for label in classes), len(finding.things)]
 
-    write_csv(file, ["file", *map(str, classes), "total"], map(row, findings))
+    write_csv(file, ["file", *_columns(classes), "total"], map(row, findings))
 
 
 def write_tags(file: TextIO, classes: Sequence[Any], findings: Iterable[Finding]) -> None:
@@ -56,7 +56,7 @@ def write_tags(file: TextIO, classes: Sequence[Any], findings: Iterable[Finding]
             best[thing.label] = max(best.get(thing.label, 0.0), 1.0 if thing.score is None else thing.score)
         return [finding.file, "; ".join(str(label) for label in classes if label in best), *map(best.get, classes)]
 
-    write_csv(file, ["file", "tags", *map(str, classes)], map(row, findings))
+    write_csv(file, ["file", "tags", *_columns(classes)], map(row, findings))
 
 
 def write_coco(file: TextIO, classes: Sequence[Any], findings: Iterable[Finding]) -> None:
@@ -75,6 +75,10 @@ def write_coco(file: TextIO, classes: Sequence[Any], findings: Iterable[Finding]
     categories = [{"id": number, "name": str(label)} for label, number in numbers.items()]
     json.dump({"info": {}, "images": images, "annotations": annotations, "categories": categories}, file)
     file.write("\n")
+
+
+def _columns(classes: Sequence[Any]) -> list[str]:
+    return [f"{label} (class)" if label in ("file", "tags", "total") else str(label) for label in classes]
 
 
 Writer = Callable[[TextIO, Sequence[Any], Iterable[Finding]], None]

@@ -7,13 +7,14 @@ import torch
 from torch import Tensor
 
 from fewshot.errors import InputError
-from fewshot.outlines.boxes import overlaps
+from fewshot.outlines.boxes import areas, overlaps
 from fewshot.photos.sources import BOX_DIGITS, WHOLE, Box, Photo
 from fewshot.tasks.examples import as_labels, check_thing_count
 from fewshot.tasks.task import Task
 
 _SLACK = 0.01  # by which a box may pass the photo's edge, as rounded ones do
 _SAME = 0.4  # the IoU from which the model's box is of the same thing as a person's
+_WHOLE_FRAME = 0.9  # a box this large gives way to any of a person's: names of cells and the like fit a whole photo
 
 
 class Thing(NamedTuple):
@@ -69,7 +70,8 @@ def with_corrections(task: Task, photo_id: str, found: Sequence[Thing], are_tags
     said, completed = said_of(task, photo_id), task.completed.get(photo_id, ())
     found = [one for one in found if one.label not in completed]
     if said and not are_tags:
-        is_settled = (overlaps(box_tensor(found), box_tensor(said)) > _SAME).any(1).tolist()
+        boxes = box_tensor(found)
+        is_settled = ((overlaps(boxes, box_tensor(said)) > _SAME).any(1) | (areas(boxes) > _WHOLE_FRAME)).tolist()
         found = [one for one, settled in zip(found, is_settled, strict=True) if not settled]
     return [*(one for one in said if one.label is not None), *found]
 

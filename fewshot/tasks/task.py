@@ -123,9 +123,14 @@ class Task(Contents):
         self.withdraw([*own, *self._group_labels_of(queries)])
 
     def remove_examples(self, examples: Sequence[Item]) -> None:
-        """Stop examples or strangers from teaching. Those that are photos of the pile stay there."""
-        own = [twin.id for twin in self._labels_of(examples) if twin.teaches]
-        self.withdraw([*own, *self._group_labels_of(examples)])
+        """Stop examples or strangers from teaching. Those that are photos of the pile stay there.
+
+        A photo that loses a thing's box is no longer done, or that thing would teach what is not one.
+        """
+        own = [self.annotations[twin.id] for twin in self._labels_of(examples) if twin.teaches]
+        reopened = {one.photo_id for one in own if one.is_thing and one.label is not None}
+        done = [one for one in self.annotations.values() if one.use == "completes" and one.photo_id in reopened]
+        self.withdraw([*(one.id for one in (*own, *done)), *self._group_labels_of(examples)])
 
     def choose_object(self, item: Item, box: Box | None) -> None:
         """Make a photo stand for the part inside `box`, wherever its pixels are used. None leaves the part open."""
