@@ -24,6 +24,7 @@ from fewshot.photos.sources import Box
 
 WORKS = ("clicks", "boxes", "tags")
 PHOTOS_A_CLASS = 3
+NOTHING = (0.0, 0.0, 0.0, 0.0)
 
 
 def first_showing_all(examples: BoxedSet) -> list[int]:
@@ -61,17 +62,22 @@ def clicks(encoder: Encoder, data: Path) -> None:
             clicked = boxes_at(path, *point)
             seconds["a click"].append(time.perf_counter() - start)
             sams, named = Prompter(offered.photo).at([point]), offered.named(encoder, name)
-            missed += named is None
+            missed += not named
             given: dict[str, list[Box]] = {
                 "a click: the first box": clicked[:1],
                 "a click: the best of three": clicked,
                 "SAM alone: its own choice": [sams.boxes[sams.quality.argmax()].tolist()],
                 "SAM alone: the best of three": sams.boxes.tolist(),
                 "six candidates": offered.best(),
-                "a typed name, with 0 if not found": [named or (0, 0, 0, 0)],
+                "a typed name, with 0 if not found": named[:1] or [NOTHING],
+                "a typed name: the best of its boxes": named or [NOTHING],
             }
             for way, found in given.items():
                 ious[way].append(float(overlaps(torch.tensor([truth]), torch.tensor(found)).max()))
+            namesakes = [box for box, other in zip(boxes, names[file], strict=True) if other == name]
+            if truth is namesakes[0]:
+                closest = overlaps(torch.tensor(namesakes), torch.tensor(named[:1] or [NOTHING])).max()
+                ious["a typed name: its first box, against any object of that name"].append(float(closest))
     header("`scenes`", "Mean IoU")
     for way, values in ious.items():
         row(way, f"{np.mean(values):.3f}")

@@ -117,7 +117,7 @@ def test_a_click_a_name_and_one_boxed_photo_outline_a_large_thing(default, tmp_p
     """One test, since each would have SAM read the photo again."""
     boxes = fewshot.boxes_at(ASTRONAUT, 0.76, 0.85)
     assert len(boxes) <= 3 and iou(boxes[0], HELMET) > 0.7
-    assert candidates.Candidates(ASTRONAUT).named(default, "giraffe") is None
+    assert candidates.Candidates(ASTRONAUT).named(default, "giraffe") == []
 
     named = Finder(default, descriptions={"helmet": "a helmet", "giraffe": "giraffe"}).fit([], [])
     assert (named.tag_scores([ASTRONAUT]) > 0.4).tolist() == [[False, True]]

@@ -54,10 +54,10 @@ class Chooser:
     def show_choices(self) -> None:
         st.subheader("Which part counts?")
         st.caption("Click a thing in the photo, drag a box around it, or take one of these.")
-        id, at_click = st.session_state.get("boxes_at_click", (None, []))
-        at_click = at_click if id == self.item.id else []
+        id, asked_for = st.session_state.get("boxes_asked_for", (None, []))
+        asked_for = asked_for if id == self.item.id else []
         with st.grid(6, min_column_width=64, gap="xsmall"):
-            for number, box in enumerate(list(dict.fromkeys([*at_click, *self.found.best()]))[:MOST]):
+            for number, box in enumerate(list(dict.fromkeys([*asked_for, *self.found.best()]))[:MOST]):
                 with st.container(gap="xxsmall", key=f"candidate_{number}"):
                     pictures.show(part := crop(self.whole, box))
                     is_chosen = part.box == self.item.photo.box
@@ -99,15 +99,19 @@ class Chooser:
         if "box" in action:
             self.choose(tuple(action["box"]))
         elif boxes := self.found.at(*action["point"]):
-            st.session_state["boxes_at_click"] = self.item.id, boxes
-            self.choose(boxes[0])
+            self._choose_first(boxes)
+
+    def _choose_first(self, boxes: list[Box]) -> None:
+        """The others are offered before the usual candidates."""
+        st.session_state["boxes_asked_for"] = self.item.id, boxes
+        self.choose(boxes[0])
 
     def _name(self, typed: str) -> None:
         st.session_state["typed_things"][self.item.id] = typed
         if (name := typed.strip()) and isinstance(self.found, Candidates):
             with text.noting():
-                if box := self.found.named(self.encoder, name):
-                    self.choose(box)
+                if boxes := self.found.named(self.encoder, name):
+                    self._choose_first(boxes)
                 else:
                     st.session_state["not_found"] = self.item.id, typed
 

@@ -26,6 +26,9 @@ MOST = 6  # of the likeliest things
 MOST_AT_A_POINT = 3
 
 _SIZE_POWER = 0.25  # of its area, by which a larger thing is likelier to be a main one
+# Who types a name for one photo has seen the thing. On validation photos this keeps 96% of large things, and 4% of the
+# names that are not there.
+_BELIEVED_FROM = 0.1
 _LEAST_GAIN = 1e-3  # in expected IoU, for which one more box is offered
 _SAME_BOX = 0.5  # the IoU from which two outlines are one thing
 _NESTED = 0.7  # the share of one outline inside another, from which they are a thing and its part
@@ -77,15 +80,16 @@ class Candidates:
         kept = without_repeats(is_nested | (overlaps(outlines.boxes, outlines.boxes) > _SAME_BOX), scores)
         return outlines.take(kept), scores[kept]
 
-    def named(self, encoder: Encoder, name: str, threshold: float = THRESHOLD) -> Box | None:
-        """The thing that a name fits best, or None if the chance that it is there is under `threshold`."""
+    def named(self, encoder: Encoder, name: str) -> list[Box]:
+        """The things that a name fits, the best first, or none if it doesn't seem to be there."""
         check_reads_names(encoder)
         (sighting,) = stream_sightings(encoder, [self.photo], encoder.read_text([sentence(name)]))
         if isinstance(sighting, InputError):
             raise sighting
-        if sighting.chances[0] < threshold:
-            return None
-        return as_box(self.under(sighting.heat(*self.grid.shape[:2])[0])[0].boxes[0])
+        if sighting.chances[0] < _BELIEVED_FROM:
+            return []
+        outlines, wholeness = self.under(sighting.heat(*self.grid.shape[:2])[0])
+        return list(map(as_box, outlines.boxes[wholeness >= THRESHOLD * wholeness[0]][:MOST]))
 
 
 class Vertices:
