@@ -22,7 +22,7 @@ from fewshot.outlines import candidates, patches
 from fewshot.outlines.boxes import areas, coverage, overlaps, without_repeats
 from fewshot.photos.sources import as_photo
 from fewshot.tasks import SAMPLES_FOLDER
-from helpers import noise
+from helpers import THINGS, noise
 
 ASTRONAUT, HELMET = SAMPLES_FOLDER / "scenes/astronaut.jpg", (0.54, 0.67, 0.99, 1.0)
 BLANK = Image.new("RGB", (160, 160), (205, 205, 205))
@@ -67,6 +67,15 @@ def test_the_classifier_names_a_box_whose_class_is_unclear(finder):
         0,
         1,
     ]
+
+
+def test_an_unrelated_class_changes_no_box_and_an_example_renames_its_like(default):
+    bird, fish = THINGS / "examples/bird/blackbird.jpg", THINGS / "examples/fish/stripedfish.jpg"
+    names = {"bird": "bird", "dog": "dog"}
+    classifier = fewshot.Classifier(default, descriptions=names, good="").fit([fish], ["Wanda"])
+    seen_as_bird = Located(torch.tensor([[0.0, 0, 1, 1]]), torch.tensor([[0, 0.9, 0]]))
+    kept, changed = (renamed(classifier, as_photo(one), seen_as_bird, True).chances[0] for one in (bird, fish))
+    assert kept[1] > 0.8 and changed[0] > 0.8 and kept[2] == changed[2] == 0
 
 
 @pytest.mark.parametrize(

@@ -178,3 +178,20 @@ def test_what_release_0_6_stored_of_groups_checks_and_a_good_class(tmp_path, mon
     task_store.undo(listing.id, *listing.task.history.version)
     first = task_store.load(listing.id)
     assert (first.classes, first.named_in_groups, first.settings.good) == (["plain", "dent"], (), None)
+
+
+def test_boxed_things_a_finder_and_its_run(tmp_path, monkeypatch):
+    shutil.unpack_archive(Path(__file__).with_name("released") / "0.8.0.zip", folder := tmp_path / "boxed")
+    monkeypatch.setenv("FEWSHOT_HOME", str(folder / "home"))
+    monkeypatch.chdir(folder)
+    (listing,) = task_store.list_tasks()
+    for task in (listing.task, task_file.read("task.fewshot")[0]):
+        labels = [[one.label for one in things] for things in task.things.values()]
+        assert labels == [["disc"] * 5 + ["square"] * 4, ["square", None]]
+        assert list(task.completed.values()) == [{"disc", "square"}]
+    (things,) = fewshot.Finder.load("dots.finder").find("card/1.jpg")
+    assert sorted(one.label for one in things) == ["disc"] * 5 + ["square"] * 4
+    assert CliRunner().invoke(cli, "find dots.finder card --format counts --out counts.csv --resume").exit_code == 0
+    assert Path("counts.csv").read_text().splitlines()[1:] == ["card/1.jpg,5,4,9"]
+    task_store.undo(listing.id, *listing.task.history.version)
+    assert not task_store.load(listing.id).annotations

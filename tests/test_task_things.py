@@ -44,6 +44,15 @@ def test_a_persons_word_goes_before_the_models_and_teaches_once_the_photo_is_don
     assert with_corrections(task, id, found) == found and not task.annotations
 
 
+def test_a_guess_of_the_whole_photo_gives_way_and_a_removed_example_reopens_its_photo():
+    task, (id, _) = two_photos()
+    task.box_thing(id, CORNER, "a")
+    assert with_corrections(task, id, [Thing("b", WHOLE, 0.9)]) == [Thing("a", CORNER)]
+    task.complete_photo(id, [("b", RIGHT)], task.classes)
+    task.remove_examples(task.examples_of("b"))
+    assert not done_photos(task) and with_corrections(task, id, []) == [Thing("a", CORNER)]
+
+
 def test_a_crowded_photo_gives_few_examples_and_has_a_limit():
     task, (id, other) = two_photos()
     boxes = [("a", (number / 2000, 0, 0.9, 1)) for number in range(1001)]
