@@ -14,6 +14,7 @@ import fewshot
 from dots import dots
 from fewshot import Finder, InputError
 from fewshot.errors import DownloadError
+from fewshot.finder import locating
 from fewshot.finder.locating import Located
 from fewshot.finder.naming import renamed
 from fewshot.finder.things import BoxedPhoto, Thing, box_tensor
@@ -148,6 +149,9 @@ def test_offline_a_click_gets_the_simplexs_boxes(monkeypatch):
     with pytest.warns(UserWarning, match="simplex method instead"):
         x0, y0, x1, y1 = fewshot.boxes_at(SAMPLES_FOLDER / "two-objects/mandarine-and-pigface.jpg", 0.3, 0.5)[0]
     assert x0 <= 0.3 <= x1 and y0 <= 0.5 <= y1
+    monkeypatch.setattr(locating, "download_sam", refuse)
+    with pytest.warns(UserWarning, match="Sliding windows"):
+        assert not locating.suits_outlines(Views([BoxedPhoto(None, [Thing("a", HELMET)])], ["a"]))
     with pytest.raises(InputError, match="fraction of the image's width"):
         fewshot.boxes_at(noise(0), 120, 0.5)
 

@@ -17,11 +17,10 @@ _PATIENCE = 0.3  # seconds
 
 def download() -> None:
     """Fetch SAM if it isn't here yet, under a progress bar. A click stops that, and the next run goes on with it."""
-    from fewshot.outlines.sam import WEIGHTS, load_sam
+    from fewshot.outlines.sam import download_sam
 
-    if not WEIGHTS.path.exists():
-        with work.progress_bar("Downloading the model that outlines things, once (MB)") as progress:
-            load_sam(lambda done, total: progress(done // 10**6, total // 10**6))
+    with work.progress_bar("Downloading the model that outlines things, once (MB)") as progress:
+        download_sam(progress)
 
 
 def candidates(photo: Photo, may_download: bool = True) -> "Candidates | Vertices":

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 import streamlit as st
 
 from common import encoders, fitted, outlines, state, work
-from fewshot.errors import FewshotError, InputError
+from common.text import plain
+from fewshot.errors import DownloadError, FewshotError, InputError
 from fewshot.finder.asking import most_teaching
 from fewshot.finder.finder import Finder
 from fewshot.finder.things import Thing, done_photos, with_corrections
@@ -103,8 +104,14 @@ class Results:
         if not (first or urgent or others):
             return is_new
         if finder.uses_outlines_:
-            with slot:
-                outlines.download()
+            try:
+                with slot:
+                    outlines.download()
+            except DownloadError as error:
+                slot.error(plain(f"{error} Until then, names give only tags."), icon=":material/error:")
+                first = []
+                if not self.only_tags or finder.boxed_ or not (others := self.waiting(self.photos)):
+                    return False
         until = time.monotonic() + (_OTHER_SECONDS if others else _URGENT_SECONDS)
         self._look(finder, first, False, until)
         if time.monotonic() < until:

@@ -22,7 +22,7 @@ _BOXES, _TAGS = "Boxes and counts", "Only tags"
 def show(head: "DeltaGenerator") -> None:
     left, right = st.columns([1.15, 1], gap="medium")
     with right, st.container(horizontal=True, vertical_alignment="bottom"):
-        about = "Tags from names alone take a fifth of the time that their boxes do."
+        about = "Tags from names alone take a fraction of the time that their boxes do."
         wanted = st.segmented_control(
             "Wanted", [_BOXES, _TAGS], default=_BOXES, required=True, help=about, **work.kept("wanted")
         )
@@ -33,10 +33,8 @@ def show(head: "DeltaGenerator") -> None:
         editor.open_next(results)
 
     with left:
-        task, items = (
-            state.task(),
-            [item._replace(photo=state.task().photos[item.id].whole) for item in state.task().queries],
-        )
+        task = state.task()
+        items = [item._replace(photo=task.photos[item.id].whole) for item in task.queries]
         with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
             first_open = next((index for index, item in enumerate(items) if not results.is_done(item.id)), 0)
             opened = task.photos[items[photo_choice.choose(items, "find", lambda: first_open)].id]

@@ -74,7 +74,7 @@ class Finder:
         if len(sources) != len(pairs):
             raise InputError(f"There are {len(sources)} images but {len(pairs)} lists of boxes.")
         check_photo_count(len(sources))
-        _check_threshold(self.threshold)
+        self._threshold()
         photos = list(map(boxed_photo, sources, pairs))
         labels = [thing.label for one in photos for thing in one.things if thing.label is not None]
         if not labels and not descriptions:
@@ -171,20 +171,11 @@ class Finder:
 
     def answers(self, images: Iterable[Source], threshold: float | None = None) -> Iterator[list[Thing] | InputError]:
         """As `find`, but as the images come, and with what is wrong with a bad one in its place."""
-        return self._each(
-            images, partial(self._things, _check_threshold(self.threshold if threshold is None else threshold))
-        )
+        return self._each(images, partial(self._things, self._threshold(threshold)))
 
     def tags(self, images: Iterable[Source], threshold: float | None = None) -> Iterator[list[Thing] | InputError]:
         """As `answers`, but with one thing for each class that a photo shows, whose box is the whole photo."""
-        classes, least = self._fitted().classes, _check_threshold(self.threshold if threshold is None else threshold)
-        for chances in self._each(images, self._chances):
-            if isinstance(chances, InputError):
-                yield chances
-            else:
-                yield [
-                    Thing(one, WHOLE, chance) for one, chance in zip(classes, chances, strict=True) if chance >= least
-                ]
+        return self._each(images, partial(self._tags, self._threshold(threshold)))
 
     def fingerprint(self) -> str:
         """Equal for finders with the same photos, boxes, names and settings, on any machine and after `load`."""
@@ -248,6 +239,10 @@ class Finder:
             for row in rows[:MAX_THINGS]
         ]
 
+    def _tags(self, threshold: float, photo: Photo, grid: Tensor | None, sighting: Sighting | None) -> list[Thing]:
+        pairs = zip(self._fitted().classes, self._chances(photo, grid, sighting), strict=True)
+        return [Thing(label, WHOLE, chance) for label, chance in pairs if chance >= threshold]
+
     def _chances(self, photo: Photo, grid: Tensor | None, sighting: Sighting | None) -> list[float]:
         """A boxed class's chance is its best box's, and any other's is its name's."""
         locator = self._fitted().locator
@@ -262,6 +257,11 @@ class Finder:
             chances[locator.boxed] = torch.cat([found, torch.zeros(1, locator.classes)]).amax(0)[locator.boxed]
         return [round(chance, SCORE_DIGITS) for chance in chances.tolist()]
 
+    def _threshold(self, asked: float | None = None) -> float:
+        threshold = self.threshold if asked is None else asked
+        check_number("threshold", threshold, 0, 1)
+        return threshold
+
     def _fitted(self) -> saved.Learnt:
         if not hasattr(self, "_learnt"):
             raise Unavailable("The finder has no boxes or names yet. Call fit first.")
@@ -271,11 +271,6 @@ class Finder:
 def box_classifier(task: Task, encoder: Encoder, progress: Progress | None = None) -> Model:
     """The task's classifier as it names boxes: with no good class, and nothing learnt from the pile's whole photos."""
     return Model.from_task(task, encoder, progress, with_pile=False, metric=DEFAULT_METRIC, good=NO_GOOD_CLASS)
-
-
-def _check_threshold(threshold: float) -> float:
-    check_number("threshold", threshold, 0, 1)
-    return threshold
 
 
 def _raising(result: T | InputError) -> T:

@@ -5,6 +5,7 @@ can't learn the extent of a large thing, which SAM knows already. So other thing
 heat map of their class, which comes from the boxes, from the class's name, or from both.
 """
 
+import warnings
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from fewshot.errors import DownloadError
 from fewshot.finder.detector import Detector
 from fewshot.finder.views import Views
 from fewshot.outlines.boxes import overlaps, without_repeats
@@ -19,6 +21,7 @@ from fewshot.outlines.candidates import RESOLUTION, Candidates
 from fewshot.outlines.heat import ClassMaps
 from fewshot.outlines.names import Sighting
 from fewshot.outlines.patches import grid_of
+from fewshot.outlines.sam import download_sam
 from fewshot.photos.sources import Photo
 from fewshot.progress import Progress, counted
 
@@ -90,6 +93,11 @@ def suits_outlines(views: Views, progress: Progress | None = None) -> bool:
     showing = [(photo, boxes) for photo, boxes in zip(views.photos, views.boxes, strict=True) if len(boxes)]
     counts = torch.tensor([len(boxes) for _, boxes in showing])
     if counts.median() > _FEW_THINGS or views.sides.median() < _SMALLEST_SIDE:
+        return False
+    try:
+        download_sam(progress)
+    except DownloadError as error:
+        warnings.warn(f"{error} Sliding windows find the things instead.", stacklevel=2)
         return False
     tried = counted(showing[:_TRIED_PHOTOS], len(showing[:_TRIED_PHOTOS]), progress)
     ious = [Candidates(photo).closest(boxes[:_FEW_THINGS]) for photo, boxes in tried]

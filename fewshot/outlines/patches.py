@@ -39,7 +39,7 @@ class Resolution(NamedTuple):
     flips: tuple[int, ...] = ()  # the axes that are reversed first: 0 turns it upside down, and 1 mirrors it
 
 
-@cached({}, key=lambda: None, lock=threading.Lock())
+@cached({}, condition=threading.Condition())
 def patch_encoder() -> Encoder:
     return load_encoder(QUICK_ENCODER)
 

@@ -12,7 +12,7 @@ from PIL import Image
 from scipy import ndimage
 from torch import Tensor
 
-from fewshot.encoders.hub import HubFile, pretrained_weights
+from fewshot.encoders.hub import HubFile, fetch, pretrained_weights
 from fewshot.encoders.streams import to_pixels
 from fewshot.errors import DownloadError
 from fewshot.outlines.patches import patch_encoder
@@ -48,17 +48,21 @@ class Outlines(NamedTuple):
         return Outlines(*map(torch.cat, zip(self, other, strict=True)))
 
 
-@cached({}, key=lambda progress=None: None, condition=threading.Condition())
-def load_sam(progress: Progress | None = None) -> Any:
-    """It is downloaded on first use, and `progress` is told of bytes. Raises DownloadError."""
+def download_sam(progress: Progress | None = None) -> None:
+    """Unless it is here already. `progress` is told of megabytes. Raises DownloadError."""
     try:
-        weights = pretrained_weights(WEIGHTS, progress)
+        fetch(WEIGHTS, progress and (lambda done, total: progress(done // 10**6, total // 10**6)))
     except DownloadError as error:
         raise DownloadError(
             f"SAM 2.1, which outlines things, can't be downloaded from huggingface.co/{WEIGHTS.repository}. "
             "Check the network and the free disk space."
         ) from error
-    encoder = patch_encoder()
+
+
+@cached({}, condition=threading.Condition())
+def load_sam() -> Any:
+    download_sam()
+    weights, encoder = pretrained_weights(WEIGHTS), patch_encoder()
 
     from transformers import Sam2Config, Sam2Model
 
