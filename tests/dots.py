@@ -34,7 +34,7 @@ def write_boxed(folder, seeds):
         images.append({"id": seed, "file_name": f"{seed}.png", "width": SIDE, "height": SIDE})
         for label, (x0, y0, _, _) in things:
             annotations.append(
-                {"image_id": seed, "category_id": label == "disc", "bbox": [x0 * SIDE, y0 * SIDE, 30, 30]}
+                {"image_id": seed, "category_id": int(label == "disc"), "bbox": [x0 * SIDE, y0 * SIDE, 30, 30]}
             )
     categories = [{"id": 1, "name": "disc"}, {"id": 0, "name": "square"}]
     (folder / "boxes.json").write_text(

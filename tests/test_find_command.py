@@ -96,6 +96,18 @@ def test_a_coco_file_reads_nothing_outside_its_folder(tmp_path):
     assert len(read.photos) == len(read.problems) == 1
 
 
+def test_coco_numbers_may_be_text_and_a_photo_on_its_side_is_named(tmp_path):
+    write_boxed(folder := tmp_path / "boxed", [0, 1])
+    clean, record = read_coco(folder / "boxes.json"), json.loads((folder / "boxes.json").read_text())
+    for one in record["annotations"]:
+        one |= {"iscrowd": "0", "image_id": str(one["image_id"]), "bbox": list(map(str, one["bbox"]))}
+    record["images"][1]["width"] = 320
+    noise(0, (20, 40)).save(folder / "1.png")
+    (folder / "boxes.json").write_text(json.dumps(record))
+    read = read_coco(folder / "boxes.json")
+    assert read.boxes == clean.boxes[:1] and "on its side" in read.problems[0]
+
+
 def test_labels_stay_text_and_boxes_are_of_the_upright_photo():
     exif = Image.Exif()
     exif[0x0112] = 6

@@ -15,7 +15,7 @@ from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 from fewshot.errors import InputError
 from fewshot.photos.colour import stretched, to_srgb, used_range
 from fewshot.photos.damage import JPEG_END, check_boxes, is_nearly_whole
-from fewshot.photos.sources import Box, Photo, Source, as_photo, check_size
+from fewshot.photos.sources import Box, Photo, Source, as_photo, check_size, crop
 from fewshot.runtime.workers import PerProcess
 
 MAX_PIXELS = 250_000_000
@@ -79,11 +79,14 @@ def load_image(source: Source, *, at_least: int | None = None, to_shrink: bool =
 
 
 def upright_size(photo: Photo) -> tuple[int, int]:
-    """The width and height that `load_image` would give a whole photo that is known to open, without decoding it."""
+    """The width and height that `load_image` would give the whole photo, without decoding it. Raises InputError."""
     content = photo.read()
-    with _room_for(MAX_PIXELS):
-        image = _open(content) if isinstance(content, bytes) else content
-    is_on_its_side = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+    try:
+        with _room_for(MAX_PIXELS):
+            image = _open(content) if isinstance(content, bytes) else content
+        is_on_its_side = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+    except Exception:  # of any decoder's type; `load_image` says what is wrong
+        return load_image(crop(photo, None)).size
     return (image.height, image.width) if is_on_its_side else image.size
 
 
