@@ -30,7 +30,9 @@ def test_a_drawn_box_changes_an_answer_and_everything_outlasts_a_refresh(page, s
     expect(page.locator(".chosen")).to_be_visible()
     seen = set()
     for _ in range(3):
-        press(page, "Next example with several objects")
+        before = page.get_by_text("Example of").inner_text()
+        page.get_by_role("button", name="Next example with several objects").click()  # without waiting for outlines
+        expect(page.get_by_text("Example of")).not_to_have_text(before)
         seen.add(page.get_by_text("Example of").inner_text())
         expect(page.get_by_role("radio", name="Auto")).to_be_checked()
     assert len(seen) == 3

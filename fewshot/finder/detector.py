@@ -22,7 +22,7 @@ from fewshot.tasks.examples import MAX_THINGS
 _CUTS = torch.tensor([-0.35, 0, 0.33, 0.67, 1, 1.35])  # the cells' edges, in units of the box
 _COMPONENTS = 56  # principal components of the patches
 _MAPS, _MAP_WEIGHT = 8, 0.3  # at most so many class maps join them, with this deviation each
-_PENALTY = 0.45
+_PENALTIES, _MANY_VIEWS = (0.45, 1.0), 120  # the least holds from so many views on, and fewer need more
 _NO_OVERLAP = 0.2  # the IoU up to which the target is 0; it then grows as a square
 _MOVABLE = 0.35  # the IoU from which a box teaches how to move edges
 _SHAKE = 0.4  # the largest deviation of a shaken box's edges, in units of its size
@@ -66,7 +66,7 @@ class Detector(NamedTuple):
 
         summed = [(detector._summed(grid), boxes, labels) for grid, boxes, labels in views.read(resolution, flips)]
         rows = min(max(_ROWS // len(summed), _ROWS_A_VIEW[0]), _ROWS_A_VIEW[1])
-        windows, sums = detector._windows(), _NormalEquations(views.classes)
+        windows, sums = detector._windows(), _NormalEquations(views.classes, len(summed))
         rarity = torch.cat(views.labels).bincount().rsqrt()
 
         def some_windows(count: int) -> Tensor:
@@ -133,8 +133,9 @@ class Detector(NamedTuple):
 class _NormalEquations:
     """The sums XᵀX and XᵀY of both regressions, to which boxes are added a view at a time."""
 
-    def __init__(self, classes: int) -> None:
-        self._classes = classes
+    def __init__(self, classes: int, views: int) -> None:
+        least, most = _PENALTIES
+        self._classes, self._penalty = classes, min(least * max(_MANY_VIEWS / views, 1) ** 0.5, most)
         self._near = self._far = self._overlap = self._shift = torch.zeros(())
         self._waiting = list[tuple[Tensor, Tensor, Tensor, Tensor]]()
 
@@ -153,8 +154,8 @@ class _NormalEquations:
         self._near, self._far = self._near + near.T @ near, self._far + far.T @ far
         self._overlap, self._shift = self._overlap + features.T @ targets, self._shift + near.T @ shifts[is_near]
         return {
-            "scoring": ridge(self._near + self._far, self._overlap, _PENALTY),
-            "moving": ridge(self._near, self._shift, _PENALTY),
+            "scoring": ridge(self._near + self._far, self._overlap, self._penalty),
+            "moving": ridge(self._near, self._shift, self._penalty),
         }
 
 
