@@ -8,7 +8,7 @@ from typing import Any
 
 import streamlit as st
 
-from common import components, links, outlines, photo_choice, pictures, state, text
+from common import components, links, outlines, photo_choice, pictures, state, text, work
 from common.text import count
 from fewshot.errors import InputError
 from fewshot.finder.pictures import colour_of
@@ -53,8 +53,10 @@ def show(results: Results, held: TaskPhoto) -> None:
     components.mount(Path(__file__).with_name("editor"), data, _queue().append)
 
 
-def prepare(held: TaskPhoto) -> None:
-    """Read the photo ahead of its first click, for someone who marks by clicks."""
+def prepare(results: Results, held: TaskPhoto) -> None:
+    """While a person looks at the photo, read it for the next fit and, if they mark by clicks, for the first click."""
+    if results.finder and not results.is_done(held.id) and not results.error(held.id):
+        results.finder.read_ahead(held.whole, work.give_way)
     if "sizes_at_click" in st.session_state and not st.session_state.get("has_no_outlines"):
         outlines.prepare(outlines.candidates(held.whole))
 

@@ -113,9 +113,10 @@ class Results:
                 if not self.only_tags or finder.boxed_ or not (others := self.waiting(self.photos)):
                     return False
         until = time.monotonic() + (_OTHER_SECONDS if others else _URGENT_SECONDS)
-        self._look(finder, first, False, until)
-        if time.monotonic() < until:
-            self._look(finder, self.waiting(in_sight) or others, self.only_tags, until)
+        if first:  # the open photo is drawn before any other is looked at
+            self._look(finder, first, False, until)
+        else:
+            self._look(finder, urgent or others, self.only_tags, until)
         return True
 
     def _fitted(self) -> _Fit:

@@ -55,7 +55,7 @@ def show(head: "DeltaGenerator") -> None:
     if results.catch_up(opened, in_sight, slot):
         st.rerun()
     with slot:
-        editor.prepare(opened)
+        editor.prepare(results, opened)
 
 
 def _ask(results: Results, opened_id: str) -> None:

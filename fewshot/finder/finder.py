@@ -21,10 +21,11 @@ from fewshot.finder.learning import check_photo_count, learn, no_box_message, te
 from fewshot.finder.locating import Located, Locator
 from fewshot.finder.naming import renamed
 from fewshot.finder.things import Thing, boxed_photo, done_photos
+from fewshot.finder.views import FLIPS
 from fewshot.matching.names import DEFAULT_METRIC
 from fewshot.outlines.boxes import as_box
 from fewshot.outlines.names import THRESHOLD, Sighting, stream_sightings
-from fewshot.outlines.patches import patch_encoder, stream_grids
+from fewshot.outlines.patches import grid_of, patch_encoder, stream_grids
 from fewshot.photos.sources import WHOLE, Photo, Source, as_photo, as_photos, content_digest, crop, several
 from fewshot.progress import Progress, counted
 from fewshot.storage.files import write_whole
@@ -176,6 +177,12 @@ class Finder:
     def tags(self, images: Iterable[Source], threshold: float | None = None) -> Iterator[list[Thing] | InputError]:
         """As `answers`, but with one thing for each class that a photo shows, whose box is the whole photo."""
         return self._each(images, partial(self._tags, self._threshold(threshold)))
+
+    def read_ahead(self, image: Source, progress: Progress | None = None) -> None:
+        """Fill the cache for an image that is being boxed, so that the next fit is quicker."""
+        if detector := self._fitted().locator.detector:
+            for axes in counted(FLIPS, len(FLIPS), progress):
+                grid_of(image, detector.resolution._replace(flips=axes))
 
     def fingerprint(self) -> str:
         """Equal for finders with the same photos, boxes, names and settings, on any machine and after `load`."""

@@ -16,7 +16,7 @@ from fewshot.progress import Progress, counted
 _LADDER = (256, 432, 768, 1500, 3000, 6000, MOST_PATCHES)  # few steps, so that one more box seldom changes the choice
 _BLOCKS = (2, 5, 8)  # early ones keep edges and textures; the last three added nothing on validation photos
 _ACROSS_SMALLEST, _ACROSS_USUAL = 1.6, 4.0  # patches across a thing of the smallest class, and across the median thing
-_FLIPS = ((), (1,), (0,), (0, 1))
+FLIPS = ((), (1,), (0,), (0, 1))
 _PATCHES_TO_READ = 32_000  # over this many in all, photos are only mirrored, and not turned over too
 _SAMPLE = 4_000  # patches that the class maps and the principal components are fitted on
 
@@ -44,7 +44,7 @@ class Views:
         return Resolution(next((step for step in _LADDER if step >= across**2), MOST_PATCHES), _BLOCKS)
 
     def flips(self, resolution: Resolution) -> tuple[tuple[int, ...], ...]:
-        return _FLIPS if len(_FLIPS) * len(self.photos) * resolution.patches <= _PATCHES_TO_READ else _FLIPS[:2]
+        return FLIPS if len(FLIPS) * len(self.photos) * resolution.patches <= _PATCHES_TO_READ else FLIPS[:2]
 
     def read(self, resolution: Resolution, flips: Sequence[tuple[int, ...]]) -> Iterator[View]:
         for axes in flips:
