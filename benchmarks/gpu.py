@@ -66,7 +66,7 @@ def check(options: argparse.Namespace) -> None:
         )
     header("Finding, on the default device", "Result")
     cells = sample_task("cells")
-    row("things in a done photo of 23", str(len(Finder.from_task(cells).find(cells.queries[0].photo)[0])))
+    row("things in a done photo of 23", str(len(Finder.from_task(cells).find([cells.queries[0].photo])[0])))
     row(
         "the helmet's box, near (0.54, 0.67, 0.99, 1)",
         str(boxes_at(SAMPLES_FOLDER / "scenes/astronaut.jpg", 0.76, 0.85)[0]),
