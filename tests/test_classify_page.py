@@ -28,7 +28,7 @@ def test_upload_read_labels_refresh_and_restart(page, home):
         expect(page.get_by_text("bad.jpg: not an image")).to_be_in_viewport()
         upload(page, "queries", QUERY)
         choose(page, "Metric", "match-sum")
-        visit(page, "Objects")
+        visit(page, "Train")
         page.reload()
         settle(page)
         page.go_back()

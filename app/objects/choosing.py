@@ -56,8 +56,9 @@ class Chooser:
         st.caption("Click a thing in the photo, drag a box around it, or take one of these.")
         id, asked_for = st.session_state.get("boxes_asked_for", (None, []))
         asked_for = asked_for if id == self.item.id else []
+        offered = list(dict.fromkeys([*asked_for, *self.found.best()]))[:MOST]  # its spinner must not take a cell
         with st.grid(6, min_column_width=64, gap="xsmall"):
-            for number, box in enumerate(list(dict.fromkeys([*asked_for, *self.found.best()]))[:MOST]):
+            for number, box in enumerate(offered):
                 with st.container(gap="xxsmall", key=f"candidate_{number}"):
                     pictures.show(part := crop(self.whole, box))
                     is_chosen = part.box == self.item.photo.box
