@@ -145,7 +145,7 @@ def _edit_class(label: str) -> None:
 def _loss_with(label: str) -> str:
     """What goes with a class when it is removed."""
     task = state.task()
-    labels = [item for item in (*task.annotated, *task.named_in_groups) if not _is_thing(item)]
+    labels = [item for item in (*task.annotated, *task.named_in_groups) if not item.is_thing]
     in_pile = [task.in_pile(item) for item in labels if item.label == label]
     losses = []
     if added := in_pile.count(False):
@@ -155,10 +155,6 @@ def _loss_with(label: str) -> str:
     if boxes := sum(one.label == label for things in task.things.values() for one in things):
         losses.append(f"its {count(boxes, 'box', 'boxes')} on the Find page")
     return f"This also removes {', and '.join(losses)}." if losses else "No photo is labelled with this class."
-
-
-def _is_thing(item: Item) -> bool:
-    return item.said is not None and item.said.is_thing
 
 
 @st.dialog(NONE_OF_THESE, width="medium", on_dismiss="rerun")
@@ -181,7 +177,7 @@ def _example_grid(examples: list[Item]) -> None:
             pictures.show(item.photo)
             name_field(item)
             with st.popover("Remove", type="tertiary", key=f"removing_{item.id}"):
-                if _is_thing(item):
+                if item.is_thing:
                     st.caption("This is a box on the Find page. It goes there too, and its photo is no longer done.")
                 remove = (f"Removed the example {item.photo.short_name}", Task.remove_examples, [item])
                 st.button("Remove this example", key=f"remove_{item.id}", on_click=state.apply, args=remove)

@@ -72,7 +72,7 @@ def box_id(photo_id: str, box: Box) -> str:
 
 def task_boxes(task: Task) -> list[Item]:
     """The boxed things that are examples, and any box that has been chosen by its `box_id`."""
-    items = [item for item in task.examples if item.said and item.said.is_thing]
+    items = [item for item in task.examples if item.is_thing]
     for id in dict.fromkeys([st.session_state.get("chosen_photo", ""), st.query_params.get("photo", "")]):
         photo_id, *edges = id.split("_")
         with suppress(KeyError, ValueError, InputError):  # it is no box, or its photo is gone

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from fewshot.batch.places import own_files
+from fewshot.batch.places import check_outside, own_files
 from fewshot.cli.console import Skipped, complain, progress_bar, query_photos
 from fewshot.cli.support import (
     CatchChoice,
@@ -54,8 +54,7 @@ def classify(
     if resume and not out:
         raise InputError("--resume needs --out, the file to go on with.")
     for folder in filter(None, (into, maps)):
-        if any(path.is_dir() and folder.resolve().is_relative_to(path.resolve()) for path in (support, *query)):
-            raise InputError(f"{folder} lies inside a folder that is being read. Choose a folder outside it.")
+        check_outside(folder, [support, *query])
     skipped = Skipped()
     photos = query_photos(query, skipped, code_page, leave_out=own_files(out) if out else ())
     options: dict[str, Any] = {"encoder": encoder, "metric": metric, "refine": refine, "keep": keep, "top_m": top_m}

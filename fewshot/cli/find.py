@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from fewshot.batch.places import check_output, own_files
+from fewshot.batch.places import check_output, check_outside, own_files
 from fewshot.cli.console import Skipped, complain, progress_bar, query_photos
 from fewshot.cli.support import CodePageChoice, EncoderChoice, is_saved
 from fewshot.data.coco import coco_file_in, read_coco
@@ -124,7 +124,6 @@ def fitted_finder(support: Path, skipped: Skipped, **options: Any) -> "Finder":
 
 
 def _check_folder(folder: Path, read: list[Path], resume: bool) -> None:
-    if any(path.is_dir() and folder.resolve().is_relative_to(path.resolve()) for path in read):
-        raise InputError(f"{folder} lies inside a folder that is being read. Choose a folder outside it.")
+    check_outside(folder, read)
     if not resume and folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} is not an empty folder. Choose another, or pass --resume with --out to go on.")

@@ -35,10 +35,8 @@ def renamed(classifier: Model, photo: Photo, located: Located, are_outlines: boo
         return located
 
     scorer, parts = classifier.scorer_, [crop(photo, as_box(box)) for box in located.boxes[rows]]
-    reading, has_examples = (
-        scorer.read(scorer.features(classifier.method_.describe(parts))),
-        scorer.learner.lesson.filled,
-    )
+    reading = scorer.read(scorer.features(classifier.method_.describe(parts)))
+    has_examples = scorer.learner.lesson.filled
     prior = shares[rows] + (_AFTER_A_HEAT_MAP if are_outlines else _AFTER_A_DETECTOR) * has_examples
     posterior = (reading.logits + prior.log()).softmax(1)
     # Doubt between two classes is no doubt that the thing is there, so the winner loses only part of what it shares.

@@ -82,10 +82,9 @@ def upright_size(photo: Photo) -> tuple[int, int]:
     """The width and height that `load_image` would give the whole photo, without decoding it. Raises InputError."""
     content = photo.read()
     try:
-        with _room_for(MAX_PIXELS):
-            image = _open(content) if isinstance(content, bytes) else content
+        image = _open(content) if isinstance(content, bytes) else content
         is_on_its_side = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
-    except Exception:  # of any decoder's type; `load_image` says what is wrong
+    except Exception:  # of any decoder's type; `load_image` opens a very large one, or says what is wrong
         return load_image(crop(photo, None)).size
     return (image.height, image.width) if is_on_its_side else image.size
 

@@ -63,6 +63,11 @@ class Item(NamedTuple):
         return self.said is not None and self.said.use == "teaches"
 
     @property
+    def is_thing(self) -> bool:
+        """Whether it is the box of one of the things in a photo."""
+        return self.said is not None and self.said.is_thing
+
+    @property
     def is_example(self) -> bool:
         """By its own label or by its group's."""
         if self.said_of_group:
